@@ -1,0 +1,1 @@
+"""Rating models and a top-N ranker: arrays in, arrays out."""

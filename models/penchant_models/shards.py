@@ -1,0 +1,36 @@
+"""Splits rows into shards and runs a kernel over them on every core."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from penchant_models.data import Longs
+
+Shard = TypeVar("Shard")
+Result = TypeVar("Result")
+
+SHARD_WORK = 20_000
+MOST_SHARDS = 64
+
+
+def split(offsets: Longs) -> list[tuple[int, int]]:
+    """Row ranges of about equal work. They depend on the data alone, so the thread count never changes a result."""
+    count = min(max(int(offsets[-1]) // SHARD_WORK, 1), MOST_SHARDS)
+    cuts = np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)[1:-1])
+    return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return ThreadPoolExecutor(cores, "shard")
+
+
+def run(work: Callable[[Shard], Result], shards: Sequence[Shard]) -> list[Result]:
+    """The results in the shards' order. `work` must release the GIL, and must not call `run` itself."""
+    return [work(shards[0])] if len(shards) == 1 else list(_pool().map(work, shards))
