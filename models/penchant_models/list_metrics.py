@@ -1,0 +1,47 @@
+"""How well top-10 lists find the held-out items that their users liked."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from penchant_models import lists
+from penchant_models.config import Effort
+from penchant_models.data import Floats, Indices, Ratings
+from penchant_models.fitted import RatingModel
+from penchant_models.ranker import Ranker
+
+LENGTH = 10
+DISCOUNTS = 1 / np.log2(np.arange(LENGTH) + 2)
+USERS = {"quick": 300, "normal": 1000, "thorough": 4000}
+
+
+class ListMetrics(NamedTuple):
+    ndcg: float
+    recall: float
+    catalogue_coverage: float
+    gains: Floats  # each judged user's NDCG. The same `held`, threshold and effort judge the same users, in one order.
+
+
+def trials(train: Ratings, held: Ratings, liked: float, most: int) -> Iterator[tuple[Ratings, Indices]]:
+    """The history and the liked held-out items of at most `most` users, drawn at random from those who have any."""
+    wanted = held.where(held.values >= liked)
+    for user in np.random.default_rng(0).permutation(np.flatnonzero(np.diff(wanted.offsets)))[:most]:
+        yield train.of_users(user, user + 1), np.unique(wanted.of_users(user, user + 1).items)
+
+
+def measure(ranker: Ranker, model: RatingModel, train: Ratings, held: Ratings, effort: Effort) -> ListMetrics | None:
+    """NDCG and recall of top-10 lists, and the share of the catalogue that they show. None if no rating is liked."""
+    gains, recalls, shown = [], [], set()
+    query = lists.Query(n=LENGTH)
+    for history, wanted in trials(train, held, model.liked, USERS[effort]):
+        listed = lists.top(ranker, model, [lists.taste(ranker, model, history)], query).items.tolist()
+        relevant = set(wanted.tolist())
+        hits = [place for place, item in enumerate(listed) if item in relevant]
+        gains.append(DISCOUNTS[hits].sum() / DISCOUNTS[: len(wanted)].sum())
+        recalls.append(len(hits) / len(wanted))
+        shown.update(listed)
+    if not gains:
+        return None
+    coverage = len(shown) / len(model.vectors)
+    return ListMetrics(float(np.mean(gains)), float(np.mean(recalls)), coverage, np.array(gains, np.float32))
