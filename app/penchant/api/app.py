@@ -1,0 +1,65 @@
+"""Builds the application. uvicorn calls `create` in each API process."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from threadpoolctl import threadpool_limits
+
+from penchant import logs, settings
+from penchant.api import items, keys, lists, operations, predictions, problems, ratings, training, users
+from penchant.api.access import Access
+from penchant.serving.service import Service
+from penchant.store.database import Database
+from penchant_models import selection
+
+# Routes are matched in this order, so the busiest come first.
+ROUTERS = [module.router for module in (lists, ratings, predictions, items, users, training, keys, operations)]
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+    logs.configure()
+    configured = settings.load()
+    db = Database(configured)
+    with logs.compiling():
+        selection.warm_up(training=False)
+    threadpool_limits(1)
+    gc.freeze()  # or every full collection walks all of Numba's objects, and stalls requests
+    yield {"service": Service(configured, db), "access": Access(configured, db)}
+    db.close()
+
+
+def create() -> FastAPI:
+    app = FastAPI(
+        title="Penchant",
+        summary="Post ratings; get predictions and top-N lists.",
+        version=version("penchant"),
+        lifespan=_lifespan,
+        routes=[route for router in ROUTERS for route in router.routes],
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    problems.install(app)
+    plain = app.openapi
+    app.openapi = cache(lambda: _described(plain()))  # type: ignore[method-assign]
+    return app
+
+
+def _described(document: dict[str, Any]) -> dict[str, Any]:
+    """Adds what the route class and the error handler do, which FastAPI cannot see."""
+    components = document["components"]
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    problem = problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+    components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
+    del components["schemas"]["HTTPValidationError"], components["schemas"]["ValidationError"]
+    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for path in document["paths"].values():
+        for operation in path.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "An error, with its cause", "content": content}
+    return document

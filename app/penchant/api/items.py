@@ -1,0 +1,42 @@
+"""/items"""
+
+from typing import Annotated
+
+from fastapi import Body, Query
+
+from penchant.api.routing import Call, PathId, needs, resource
+from penchant.schemas.catalogue import Item, ItemChange, ItemRemoval, Items, ItemsQuery, NewItem
+from penchant.schemas.fields import Batch, Deleted, Written
+from penchant.store import items
+
+router = resource("items")
+
+
+@router.post("/items", openapi_extra=needs("write"))
+def post_items(call: Call, posted: Annotated[Batch[NewItem], Body()]) -> Written:
+    """Creates or updates one item or an array of them. Fields that are left out keep their values."""
+    return call.db.write(items.write, posted)
+
+
+@router.get("/items", openapi_extra=needs("write"))
+def list_items(call: Call, query: Annotated[ItemsQuery, Query()]) -> Items:
+    """Pages through the items, or searches their titles."""
+    return call.db.peek(items.page, query)
+
+
+@router.get("/items/{item:id}", openapi_extra=needs("write"))
+def get_item(call: Call, item: PathId) -> Item:
+    return call.db.peek(items.get, item)
+
+
+@router.patch("/items/{item:id}", openapi_extra=needs("write"))
+def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
+    """Changes the title or single features, or hides the item from every list."""
+    return call.db.write(items.patch, item, change)
+
+
+@router.delete("/items/{item:id}", openapi_extra=needs("write"))
+def delete_item(call: Call, item: PathId, query: Annotated[ItemRemoval, Query()]) -> Deleted:
+    """An item with ratings needs `purge=true`."""
+    call.db.write(items.remove, item, query.purge)
+    return Deleted(deleted=1)

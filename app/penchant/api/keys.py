@@ -1,0 +1,25 @@
+"""/keys"""
+
+from penchant.api.routing import Call, needs, resource
+from penchant.schemas.fields import Serial
+from penchant.schemas.keys import Key, KeyRequest, Keys, NewKey
+from penchant.store import keys
+
+router = resource("keys")
+
+
+@router.post("/keys", openapi_extra=needs("admin"))
+def create_key(call: Call, request: KeyRequest) -> NewKey:
+    """The key is shown this once. From the first key on, every request needs one."""
+    return keys.create(call.db, request)
+
+
+@router.get("/keys", openapi_extra=needs("admin"))
+def list_keys(call: Call) -> Keys:
+    return Keys(keys=call.db.peek(keys.every))
+
+
+@router.delete("/keys/{id}", openapi_extra=needs("admin"))
+def revoke_key(call: Call, id: Serial) -> Key:
+    """Once this has answered, no process accepts the key."""
+    return keys.revoke(call.db, id)

@@ -1,0 +1,68 @@
+"""/recommend, /similar and /onboard"""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from penchant.api.access import require
+from penchant.api.routing import Call, PathId, needs, resource
+from penchant.schemas.serving import (
+    ListOptions,
+    ListQuery,
+    Neighbours,
+    RankingOptions,
+    Recommendations,
+    RecommendQuery,
+    RecommendRequest,
+)
+from penchant.serving import answers
+from penchant.serving.answers import Document
+
+router = resource("lists")
+
+QUICK_LENGTH = 200
+QUICK_RATINGS = 1000
+QUICK_GROUP = 5
+
+
+@router.get("/recommend/{user:id}", response_model=Recommendations, openapi_extra=needs("read"))
+async def recommend(call: Call, user: PathId, query: Annotated[RecommendQuery, Query()]) -> Document:
+    """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
+    _guard_ratings(call, user, query)
+    return await call.service.answer(
+        (user,), query, lambda scene: answers.recommend(scene, user, query), slow=_slow(query)
+    )
+
+
+@router.post("/recommend", response_model=Recommendations, openapi_extra=needs("read"))
+async def recommend_for(call: Call, request: RecommendRequest) -> Document:
+    """A list for a stored user, a visitor or a group, with every option. Nothing is stored."""
+    _guard_ratings(call, request.user, request)
+    users = request.users or ([request.user] if request.user else [])
+    slow = _slow(request) or len(users) > QUICK_GROUP or len(request.ratings) > QUICK_RATINGS
+    return await call.service.answer(users, request, lambda scene: answers.recommend_for(scene, request), slow=slow)
+
+
+@router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=needs("read"))
+async def similar(call: Call, item: PathId, query: Annotated[ListQuery, Query()]) -> Document:
+    """The items most like this one."""
+    return await call.service.answer((), query, lambda scene: answers.similar(scene, item, query), slow=_slow(query))
+
+
+@router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read"))
+async def onboard(call: Call, user: PathId, query: Annotated[ListQuery, Query()]) -> Document:
+    """What to ask a user to rate next: items that they probably know, and whose rating says most about them."""
+    return await call.service.answer(
+        (user,), query, lambda scene: answers.onboard(scene, user, scene.taste(user), query), slow=True
+    )
+
+
+def _guard_ratings(call: Call, user: str | None, options: RankingOptions) -> None:
+    """Explanations show a stored user's ratings."""
+    if options.explain and user:
+        require(call.key_scope, "write")
+
+
+def _slow(options: ListOptions) -> bool:
+    costly = isinstance(options, RankingOptions) and (options.explain or options.diversity > 0)
+    return costly or options.n + options.offset > QUICK_LENGTH

@@ -1,0 +1,49 @@
+"""/stats, /settings and the health checks"""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from penchant.api.routing import Call, needs, resource
+from penchant.errors import Unavailable
+from penchant.schemas.ratings import RatingScale, ScaleChange
+from penchant.schemas.serving import ModelChoice
+from penchant.schemas.training import Stats
+from penchant.store import state
+
+router = resource("operations")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+@router.get("/healthz", openapi_extra=needs("nothing"))
+async def alive() -> Health:
+    """The process is running."""
+    return Health()
+
+
+@router.get("/readyz", openapi_extra=needs("nothing"))
+async def ready(call: Call) -> Health:
+    """The process can answer, with or without a model."""
+    try:
+        return await call.service.answer((), ModelChoice(), lambda _: Health())
+    except Unavailable:  # its text may name the database's host, and this route is open to all
+        raise Unavailable("the database is unavailable") from None
+
+
+@router.get("/stats", openapi_extra=needs("admin"))
+def get_stats(call: Call) -> Stats:
+    return call.db.read(state.stats)
+
+
+@router.get("/settings", openapi_extra=needs("admin"))
+def get_settings(call: Call) -> RatingScale:
+    return RatingScale(**call.db.peek(state.read)._asdict())
+
+
+@router.patch("/settings", openapi_extra=needs("admin"))
+def change_settings(call: Call, change: ScaleChange) -> RatingScale:
+    """Sets the rating scale. Once ratings are stored it can only be widened, and they keep their values."""
+    return RatingScale(**call.db.write(state.set_scale, change.rating_min, change.rating_max, may_widen=True)._asdict())

@@ -1,0 +1,37 @@
+"""/predict"""
+
+from typing import Annotated
+
+from fastapi import Body, Query
+
+from penchant.api.routing import Call, needs, resource
+from penchant.schemas.fields import Batch
+from penchant.schemas.serving import ModelChoice, Occasion, OnePrediction, Predictions, PredictQuery
+from penchant.serving import answers
+from penchant.serving.answers import Document
+
+router = resource("predictions")
+
+QUICK_PAIRS = 100
+QUICK_USERS = 5
+
+
+@router.get("/predict", response_model=OnePrediction, openapi_extra=needs("read"))
+async def predict_one(call: Call, query: Annotated[PredictQuery, Query()]) -> Document:
+    """The rating that a user would give an item."""
+    answer = await _predict(call, [Occasion(user=query.user, item=query.item)], query)
+    return {"model_version": answer["model_version"], **answer["predictions"][0]}
+
+
+@router.post("/predict", response_model=Predictions, openapi_extra=needs("read"))
+async def predict_many(
+    call: Call, asked: Annotated[Batch[Occasion], Body()], choice: Annotated[ModelChoice, Query()]
+) -> Document:
+    """Predictions for many pairs, in the request's order."""
+    return await _predict(call, asked, choice)
+
+
+async def _predict(call: Call, asked: list[Occasion], choice: ModelChoice) -> Document:
+    users = {row.user for row in asked}
+    slow = len(asked) > QUICK_PAIRS or len(users) > QUICK_USERS
+    return await call.service.answer(users, choice, lambda scene: answers.predict(scene, asked), slow=slow)

@@ -1,0 +1,55 @@
+"""Every error as an RFC 9457 problem."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from penchant.errors import PenchantError
+from penchant.schemas.fields import name_causes
+
+MEDIA_TYPE = "application/problem+json"
+MOST_CAUSES = 20
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
+
+
+class Cause(BaseModel):
+    field: str
+    message: str
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    errors: list[Cause] = Field([], exclude_if=lambda causes: not causes)
+
+
+def _respond(status: int, detail: str, causes: list[Cause] | None = None) -> Response:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=causes or [])
+    return Response(problem.model_dump_json(), status, _HEADERS.get(status), MEDIA_TYPE)
+
+
+async def _handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, PenchantError):
+        return _respond(error.status, str(error))
+    if isinstance(error, HTTPException):
+        response = _respond(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
+    if isinstance(error, RequestValidationError):
+        found = error.errors()[:MOST_CAUSES]
+        # A location starts with "body", "query" or "path". A lone object is checked as a list of one.
+        skipped = 2 if isinstance(error.body, dict) and found[0]["loc"][:2] == ("body", 0) else 1
+        named = name_causes(cause | {"loc": cause["loc"][skipped:] or cause["loc"][:1]} for cause in found)
+        causes = [Cause(field=field, message=message) for field, message in named]
+        return _respond(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
+    return _respond(500, "an unexpected error; the server's log has the details")
+
+
+def install(app: FastAPI) -> None:
+    for kind in (PenchantError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _handle)

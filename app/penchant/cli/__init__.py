@@ -1,0 +1,33 @@
+"""The `penchant` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+from pydantic import ValidationError
+
+from penchant.cli import keys, lists, serve, training
+from penchant.errors import PenchantError
+from penchant.schemas.fields import name_causes
+
+app = typer.Typer(
+    help="A self-hosted recommendation service. Settings come from PENCHANT_ variables or a .env file.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (serve.serve, serve.worker, serve.migrate, training.train, lists.recommend):
+    app.command()(command)
+app.add_typer(training.models, name="models")
+app.add_typer(keys.keys, name="keys")
+
+
+def main() -> None:
+    os.umask(0o077)
+    try:
+        app(prog_name="penchant")
+    except (PenchantError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except ValidationError as error:
+        sys.exit("error: " + "; ".join(f"{field}: {cause}" for field, cause in name_causes(error.errors())))

@@ -1,0 +1,50 @@
+"""What the commands share: opening the database, and printing."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from penchant import settings
+
+if TYPE_CHECKING:
+    from penchant.store.database import Database
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+
+
+def database() -> "Database":
+    from penchant.store.schema import open_migrated
+
+    return open_migrated(settings.load())
+
+
+def progress_bar() -> Progress:
+    """On standard error, and only in a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def show(document: BaseModel, as_json: bool, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    if as_json:
+        print(document.model_dump_json(indent=2))
+        return
+    table = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 500
+    console.print(table)
+
+
+def _cell(value: object) -> str:
+    """Users' text stays text: control characters would steer the terminal."""
+    text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,0 +1,35 @@
+"""recommend"""
+
+from typing import Annotated
+
+import typer
+
+from penchant import settings
+from penchant.cli.common import AsJson, database, show
+from penchant.schemas.serving import Recommendations, RecommendQuery
+
+
+def recommend(
+    user: str,
+    n: Annotated[int, typer.Option("-n", "--n", help="How many items.")] = 10,
+    offset: Annotated[int, typer.Option(help="How many to skip.")] = 0,
+    exclude: Annotated[list[str] | None, typer.Option(help="An item to leave out. Repeatable.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="Such as genre:Comedy or 'year>=1990'. Repeatable.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show the ratings behind each item.")] = False,
+    version: Annotated[int | None, typer.Option(help="A kept version, in place of the live one.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print a user's top items. No server has to be running."""
+    from penchant.serving import answers
+    from penchant.serving.service import Service
+
+    options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
+    query = RecommendQuery.model_validate(options | {"explain": explain})
+    scene = Service(settings.load(), database()).scene([user], query)
+    answer = Recommendations(**answers.recommend(scene, user, query))
+    rows = (
+        [entry.item, entry.title, entry.score, entry.rating, entry.source]
+        + [", ".join(reason.title or reason.item for reason in entry.because or ())] * explain
+        for entry in answer.items
+    )
+    show(answer, as_json, ["item", "title", "score", "rating", "source"] + ["because"] * explain, rows)

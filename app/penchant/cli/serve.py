@@ -1,0 +1,136 @@
+"""serve, worker and migrate"""
+
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from penchant import logs, settings
+from penchant.cli.supervisor import exit_with_parent, supervised_worker
+from penchant.errors import Invalid
+
+GRACE_SECONDS = 30
+WORKER_NICENESS = 10
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Any but a loopback address needs PENCHANT_ADMIN_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="How many API processes to run.")] = 1,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave training to `penchant worker`.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Serve made-up films from a temporary folder.")] = False,
+) -> None:
+    """Migrate the database, then run the API and a training worker."""
+    import uvicorn
+
+    from penchant.api.access import is_loopback
+    from penchant.store import schema
+
+    _prepare_process()
+    if not (is_loopback(host) or settings.load().admin_key):
+        raise Invalid(f"listening on {host} would let anyone in; set PENCHANT_ADMIN_KEY to a long random secret first")
+    _check_port(host, port)
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    with ExitStack() as stack:
+        if demo:
+            _prepare_demo(stack.enter_context(tempfile.TemporaryDirectory(prefix="penchant-demo-")))
+        else:
+            schema.migrate(settings.load()).close()
+        if not no_worker:
+            stack.enter_context(supervised_worker())
+        threading.Thread(target=_announce, args=(host, port, url, demo), daemon=True).start()
+        uvicorn.run(
+            "penchant.api.app:create",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+            timeout_worker_healthcheck=60,
+        )
+
+
+def worker(
+    supervised: Annotated[bool, typer.Option("--supervised", hidden=True)] = False,
+) -> None:
+    """Run training jobs, and retrain when the data has changed."""
+    from penchant.cli.common import database
+    from penchant.worker import work
+    from penchant_models import selection
+
+    _prepare_process()
+    if supervised:
+        exit_with_parent()
+    db = database()
+    with logs.compiling():
+        selection.warm_up(training=True)
+    os.nice(WORKER_NICENESS)
+    work(settings.load(), db)
+
+
+def migrate() -> None:
+    """Create the database, or bring its schema up to date."""
+    from penchant.store import schema
+
+    schema.migrate(settings.load()).close()
+    print("The database is up to date.")
+
+
+def _prepare_process() -> None:
+    logs.configure()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that clean-up runs
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise Invalid(f"cannot listen on {host}:{port}: {error.strerror}; choose another --host or --port") from None
+
+
+def _prepare_demo(folder: str) -> None:
+    """Through the environment, which outranks a .env file and reaches the other processes."""
+    from penchant import demo
+    from penchant.store import jobs, schema
+    from penchant.worker import run_next
+
+    os.environ.update(
+        PENCHANT_DATA_DIR=folder,
+        PENCHANT_DATABASE_URL=f"sqlite:///{folder}/penchant.db",
+        PENCHANT_ARTIFACTS_URL=f"{folder}/artifacts",
+        PENCHANT_RATING_MIN="1",
+        PENCHANT_RATING_MAX="5",
+    )
+    db = schema.migrate(settings.load())
+    demo.fill(db)
+    db.write(jobs.submit_if_idle)
+    with logs.compiling():
+        run_next(settings.load(), db)
+    db.close()
+
+
+def _announce(host: str, port: int, url: str, is_demo: bool) -> None:
+    """Speaks once the port answers, so that what it prints works."""
+    from penchant import demo
+
+    while True:
+        try:
+            socket.create_connection((host, port)).close()
+            break
+        except OSError:
+            time.sleep(0.1)
+    logs.log.info("listening on %s", url)
+    if is_demo:
+        print(demo.calls(url, keyed=settings.load().admin_key is not None), flush=True)

@@ -1,0 +1,51 @@
+"""Keeps a worker process running beside the API, and no longer."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from penchant.logs import log
+
+RESTART_SECONDS = 1
+STOP_SECONDS = 10
+
+
+@contextmanager
+def supervised_worker() -> Iterator[None]:
+    stopping = threading.Event()
+    supervisor = threading.Thread(target=_supervise, args=(stopping,))
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        supervisor.join()
+
+
+def exit_with_parent() -> None:
+    """The supervisor holds the other end of standard input, which closes however it dies."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _supervise(stopping: threading.Event) -> None:
+    command = [sys.executable, "-P", "-m", "penchant", "worker", "--supervised"]
+    while not stopping.is_set():
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as worker:
+            while worker.poll() is None and not stopping.wait(0.2):
+                pass
+            worker.terminate()
+            try:
+                worker.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                worker.kill()
+        if not stopping.wait(RESTART_SECONDS):
+            log.warning("the worker exited with code %d; starting another", worker.returncode)

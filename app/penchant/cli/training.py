@@ -1,0 +1,116 @@
+"""train and models"""
+
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import typer
+
+from penchant import settings
+from penchant.cli.common import AsJson, database, progress_bar, show
+from penchant.errors import Conflict, PenchantError
+from penchant.schemas.training import TrainRequest, Versions
+from penchant_models.config import Effort
+from penchant_models.report import Report
+
+POLL_SECONDS = 0.1
+models = typer.Typer(help="List versions, roll back, and unpin.", no_args_is_help=True)
+
+
+def train(
+    algorithm: Annotated[Literal["auto", "pmf", "cpmf", "fm"], typer.Option(help="auto serves the best.")] = "auto",
+    effort: Annotated[Effort | None, typer.Option(help="Default: PENCHANT_TRAIN_EFFORT.")] = None,
+    activate: Annotated[Literal["auto", "always", "never"], typer.Option(help="auto asks the gate.")] = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Train now and print the leaderboard. No server or worker has to be running."""
+    from penchant.store import jobs, versions
+    from penchant.worker import run_next
+
+    db, configured = database(), settings.load()
+    job = db.write(jobs.submit, TrainRequest(algorithm=algorithm, effort=effort, activate=activate))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with progress_bar() as bar:
+        task = bar.add_task("queued", total=1)
+
+        def follow() -> None:
+            while not (now := db.peek(jobs.get, job.id)).ended:
+                bar.update(task, completed=now.progress, description=now.stage or now.status)
+                time.sleep(POLL_SECONDS)
+
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            while not (job := db.peek(jobs.get, job.id)).ended:
+                if not run_next(configured, db):
+                    time.sleep(POLL_SECONDS)
+        except KeyboardInterrupt:
+            with suppress(Conflict):
+                db.write(jobs.cancel, job.id)
+            raise
+    if job.model_version is None:
+        raise PenchantError(f"the job {job.status}" + (f": {job.error}" if job.error else ""))
+    version = db.read(versions.get, job.model_version)
+    show_leaderboard(version, as_json)
+    status = "is live" if version.active else "is not live"
+    print(f"Version {version.version} ({version.algorithm}) {status}: {version.decision.reason}", file=sys.stderr)
+
+
+def show_leaderboard(report: Report, as_json: bool) -> None:
+    columns = {
+        "RMSE": "rmse",
+        "MAE": "mae",
+        "NDCG@10": "ndcg",
+        "recall@10": "recall",
+        "catalogue": "catalogue_coverage",
+        "intervals": "interval_coverage",
+    }
+    rows = (
+        [entry.algorithm, *(getattr(entry.metrics, name, None) for name in columns.values())]
+        for entry in report.leaderboard
+    )
+    show(report, as_json, ["algorithm", *columns], rows)
+
+
+@models.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the kept versions, the newest first."""
+    from penchant.store import versions
+
+    kept = database().read(versions.every)
+    rows = (
+        [
+            one.version,
+            "pinned" if one.pinned else "live" if one.active else "",
+            one.algorithm,
+            one.metrics and one.metrics.rmse,
+            one.metrics and one.metrics.ndcg,
+            one.ratings,
+            f"{one.created_at:%Y-%m-%d %H:%M}",
+            one.decision.reason,
+        ]
+        for one in kept
+    )
+    heads = "version", "state", "algorithm", "RMSE", "NDCG@10", "ratings", "trained (UTC)", "gate"
+    show(Versions(models=kept), as_json, heads, rows)
+
+
+@models.command()
+def activate(version: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]) -> None:
+    """Serve a kept version, and pin it so that a retrain does not replace it."""
+    from penchant.store.artifacts import Artifacts
+    from penchant.training import rollback
+
+    rollback.activate(database(), Artifacts(settings.load().artifacts_dir), version)
+    print(f"Version {version} is live and pinned.")
+
+
+@models.command()
+def unpin() -> None:
+    """Let the next retrain replace the live version."""
+    from penchant.store import versions
+
+    database().write(versions.unpin)
+    print("No version is pinned.")

@@ -1,0 +1,24 @@
+"""The stated limits on input. docs/api.md lists them."""
+
+from datetime import timedelta
+
+BODY_BYTES = 16 * 2**20
+BATCH = 10_000
+ID_BYTES = 256
+TEXT_BYTES = 4096
+FEATURES = 500
+LIST_VALUES = 1000
+CONTEXT_BYTES = 1024  # part of a primary key, and a PostgreSQL index entry holds about 2,700 bytes
+RATING_MAGNITUDE = 1e9
+CLOCK_SKEW = timedelta(days=1)
+
+LIST_LENGTH = 1000
+LIST_OFFSET = 10_000
+PAGE = 10_000
+GROUP = 100
+CONDITIONS = 50
+BOOSTS = 20
+BOOST_FACTOR = 1000
+
+QUEUED_JOBS = 20
+WAITING_REQUESTS = 2000

@@ -1,0 +1,118 @@
+"""Requests for predictions and lists, and their answers."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from penchant import limits
+from penchant.schemas.fields import Context, Features, Id, Input, Number, Serial
+from penchant.schemas.filters import Boost, Where, WhereTerms
+from penchant.schemas.ratings import Pair
+from penchant_models.config import Algorithm
+
+Source = Literal["personal", "features", "popular"]
+Ids = Annotated[list[Id], Field(max_length=limits.BATCH, fail_fast=True)]
+
+
+class ModelChoice(Input):
+    version: Serial | None = Field(None, description="A kept version to answer in place of the live one.")
+    algorithm: Algorithm | None = Field(None, description="Another of the version's models than its best.")
+
+
+class PredictQuery(Pair, ModelChoice):
+    pass
+
+
+class Occasion(Pair):
+    context: Context | None = None
+
+
+class Prediction(BaseModel):
+    user: str
+    item: str
+    rating: float
+    low: float = Field(description="With `high`, an 80% interval for the real rating.")
+    high: float
+    source: Source
+
+
+class OnePrediction(Prediction):
+    model_version: int | None
+
+
+class Predictions(BaseModel):
+    model_version: int | None
+    predictions: list[Prediction]
+
+
+class ListOptions(ModelChoice):
+    n: int = Field(10, ge=1, le=limits.LIST_LENGTH)
+    offset: int = Field(0, ge=0, le=limits.LIST_OFFSET)
+    exclude: Ids = Field(default_factory=list)
+    where: Where = Field(default_factory=dict)
+
+
+class RankingOptions(ListOptions):
+    include_rated: bool = False
+    min_rating: float | None = Field(None, ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)
+    order: Literal["score", "rating"] = "score"
+    diversity: float = Field(0, ge=0, le=1)
+    explain: bool = False
+
+
+class ListQuery(ListOptions):
+    where: WhereTerms = Field(default_factory=dict, description="`genre:Comedy`, `genre!=Horror` or `year>=1990`.")
+
+
+class RecommendQuery(ListQuery, RankingOptions):
+    pass
+
+
+class ItemRating(Input):
+    item: Id
+    rating: Number
+
+
+class RecommendRequest(RankingOptions):
+    user: Id | None = Field(None, examples=["ada"])
+    users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
+    group: Literal["average", "least_misery"] = "average"
+    ratings: list[ItemRating] = Field(default_factory=list, max_length=limits.BATCH, description="Not stored.")
+    features: Features = Field(default_factory=dict, description="The user's features. Not stored.")
+    context: Context = Field(default_factory=dict)
+    candidates: Ids | None = None
+    boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS)
+
+    @model_validator(mode="after")
+    def _one_audience(self) -> Self:
+        if self.users and (self.user or self.ratings or self.features or self.explain):
+            raise ValueError("`users` cannot be combined with `user`, `ratings`, `features` or `explain`")
+        return self
+
+
+class Reason(BaseModel):
+    item: str
+    title: str | None
+    rating: float
+    weight: float = Field(description="How far the score would drop without this rating.")
+
+
+class Entry(BaseModel):
+    item: str
+    title: str | None
+    score: float
+    rating: float
+    source: Source
+    because: list[Reason] | None = Field(None, exclude_if=lambda reasons: reasons is None)
+
+
+class Recommendations(BaseModel):
+    user: str | None
+    model_version: int | None
+    items: list[Entry]
+
+
+class Neighbours(BaseModel):
+    item: str
+    model_version: int | None
+    items: list[Entry]

@@ -1,0 +1,110 @@
+"""Predictions and lists, as plain data in the shape of their schemas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from penchant.schemas.serving import ListOptions, Occasion, RankingOptions, RecommendRequest
+from penchant.serving.scene import Scene
+from penchant_models.data import IdMap, Indices
+from penchant_models.lists import Query, Ranked, Taste
+
+Document = dict[str, Any]
+
+
+def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
+    if not asked:
+        return {"model_version": scene.edition.version, "predictions": []}
+    users = IdMap(dict.fromkeys(row.user for row in asked))
+    found = scene.recommender.predict_at(
+        scene.ratings(users.ids),
+        users.find(row.user for row in asked),
+        scene.recommender.items.find(row.item for row in asked),
+        [row.context or {} for row in asked] if any(row.context for row in asked) else None,
+    )
+    columns = scene.shown(found.rating), scene.shown(found.low), scene.shown(found.high), scene.sources(found.source)
+    predictions = [
+        {"user": row.user, "item": row.item, "rating": rating, "low": low, "high": high, "source": source}
+        for row, rating, low, high, source in zip(asked, *columns, strict=True)
+    ]
+    return {"model_version": scene.edition.version, "predictions": predictions}
+
+
+def recommend(scene: Scene, user: str | None, options: RankingOptions) -> Document:
+    return _ranked(scene, user, [scene.taste(user)], options)
+
+
+def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
+    """For a stored user, a visitor or a group."""
+    if request.ratings or request.features:
+        tastes = [scene.what_if(request.user, request.ratings, request.features)]
+    else:
+        tastes = [scene.taste(user) for user in dict.fromkeys(request.users or ())] or [scene.taste(request.user)]
+    return _ranked(
+        scene,
+        request.user,
+        tastes,
+        request,
+        candidates=None if request.candidates is None else _known(scene, request.candidates),
+        boost=scene.edition.factors(request.boost),
+        context=request.context,
+        group=request.group,
+    )
+
+
+def similar(scene: Scene, item: str, options: ListOptions) -> Document:
+    position = scene.recommender.items.positions.get(item, -1)
+    entries = _entries(scene, scene.recommender.similar_to(position, _query(scene, options)))
+    return {"item": item, "model_version": scene.edition.version, "items": entries}
+
+
+def onboard(scene: Scene, user: str | None, taste: Taste, options: ListOptions) -> Document:
+    entries = _entries(scene, scene.recommender.questions(taste, _query(scene, options)))
+    return {"user": user, "model_version": scene.edition.version, "items": entries}
+
+
+def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: RankingOptions, **more: Any) -> Document:
+    query = _query(
+        scene,
+        options,
+        include_rated=options.include_rated,
+        min_rating=options.min_rating,
+        order=options.order,
+        diversity=options.diversity,
+        **more,
+    )
+    ranked = scene.recommender.top(tastes, query)
+    entries = _entries(scene, ranked)
+    if options.explain:
+        for entry, reasons in zip(entries, scene.recommender.explain(tastes[0], ranked.items, query), strict=True):
+            ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
+            entry["because"] = [
+                _named(scene, reason.item) | {"rating": rating, "weight": reason.weight}
+                for reason, rating in zip(reasons, ratings, strict=True)
+            ]
+    return {"user": user, "model_version": scene.edition.version, "items": entries}
+
+
+def _query(scene: Scene, options: ListOptions, **more: Any) -> Query:
+    if options.exclude:
+        more["exclude"] = _known(scene, options.exclude)
+    return Query(n=options.n, offset=options.offset, allowed=scene.edition.allowed(options.where), **more)
+
+
+def _known(scene: Scene, items: Sequence[str]) -> Indices:
+    positions = scene.recommender.items.find(dict.fromkeys(items))
+    return positions[positions >= 0]
+
+
+def _named(scene: Scene, position: int) -> Document:
+    item = scene.recommender.items.ids[position]
+    return {"item": item, "title": scene.edition.catalogue.title(item)}
+
+
+def _entries(scene: Scene, ranked: Ranked) -> list[Document]:
+    columns = ranked.items.tolist(), ranked.scores.tolist(), scene.shown(ranked.ratings), scene.sources(ranked.sources)
+    return [
+        _named(scene, position) | {"score": score, "rating": rating, "source": source}
+        for position, score, rating, source in zip(*columns, strict=True)
+    ]

@@ -1,0 +1,43 @@
+"""Lets requests that arrive during one database call share the next."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+Ask = TypeVar("Ask")
+Answer = TypeVar("Answer")
+
+MOST_AT_ONCE = 128
+
+
+class Batcher(Generic[Ask, Answer]):
+    """Every call starts after the requests that it serves, so none of them can miss an earlier write."""
+
+    def __init__(self, work: Callable[[list[Ask]], Sequence[Answer | Exception]]) -> None:
+        self._work = work
+        self._thread = ThreadPoolExecutor(1)
+        self._waiting: list[tuple[Ask, asyncio.Future[Answer | Exception]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def submit(self, ask: Ask) -> Answer:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((ask, future))
+        self._draining = self._draining or asyncio.create_task(self._drain())
+        answer: Answer | Exception = await future
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            taken, self._waiting = self._waiting[:MOST_AT_ONCE], self._waiting[MOST_AT_ONCE:]
+            try:
+                answers = await loop.run_in_executor(self._thread, self._work, [ask for ask, _ in taken])
+            except Exception as error:
+                answers = [error] * len(taken)
+            for (_, future), answer in zip(taken, answers, strict=True):
+                if not future.cancelled():
+                    future.set_result(answer)
+        self._draining = None

@@ -1,0 +1,109 @@
+"""Keeps a process's catalogue and versions in step with the database."""
+
+import logging
+import math
+import threading
+import time
+
+from cachetools import LRUCache
+from sqlalchemy import Connection
+
+from penchant.errors import Conflict
+from penchant.serving.catalogue import Catalogue
+from penchant.serving.edition import Edition
+from penchant.store import histories, items, state, versions
+from penchant.store.artifacts import Artifacts
+from penchant.store.database import Database
+from penchant.store.state import State
+from penchant.store.versions import Published
+from penchant_models import selection
+from penchant_models.data import IdMap, Scale
+from penchant_models.errors import ArtifactError
+
+log = logging.getLogger(__name__)
+
+LOADED_VERSIONS = 3
+RETRY_SECONDS = 5
+# Before the first model, popularity comes from a scan of the ratings. A slow scan is repeated less often.
+QUICK_SCAN_SECONDS = 0.05
+SCAN_SHARE = 0.05
+
+
+class Editions:
+    def __init__(self, db: Database, artifacts: Artifacts) -> None:
+        self._db, self._artifacts = db, artifacts
+        self._lock = threading.Lock()
+        self._revision: int | None = None
+        self._catalogue = Catalogue()
+        self._once_live: list[Published] = []
+        self._loaded: LRUCache[str, Edition] = LRUCache(LOADED_VERSIONS)
+        self._refused_at: dict[str, float] = {}
+        self._popular: Edition | None = None
+        self._popular_for: object = None
+        self._rescan_at = 0.0
+
+    def live(self, now: State) -> Edition:
+        """The live version; failing that the last good one, and failing that popular items."""
+        with self._lock:
+            self._follow(now)
+            for published in self._once_live:
+                if time.monotonic() < self._refused_at.get(published.artifact, -math.inf) + RETRY_SECONDS:
+                    continue
+                try:
+                    return self._load(published)
+                except ArtifactError as error:
+                    if published.artifact not in self._refused_at:
+                        log.error("version %d is refused, and the last good one serves: %s", published.version, error)
+                    self._refused_at[published.artifact] = time.monotonic()
+            return self._before_any_model(now)
+
+    def kept(self, now: State, version: int) -> Edition:
+        published = self._db.peek(versions.locate, version)
+        with self._lock:
+            self._follow(now)
+            try:
+                return self._load(published)
+            except ArtifactError as error:
+                raise Conflict(f"version {version} cannot be served: {error}") from error
+
+    def _follow(self, now: State) -> None:
+        if now.revision == self._revision:
+            return
+
+        def read(conn: Connection) -> tuple[items.Changes, list[Published]]:
+            return items.changes_since(conn, self._revision), versions.once_live(conn)
+
+        changes, self._once_live = self._db.read(read)
+        if changes.touched is None:
+            self._catalogue, self._popular = Catalogue(), None
+        self._catalogue.apply(changes)
+        for name, edition in list(self._loaded.items()):
+            if changes.touched is None:
+                self._loaded[name] = Edition.of(edition.version, edition.recommender.with_items({}), self._catalogue)
+            elif changes.touched:
+                self._loaded[name] = edition.after(changes.touched, changes.items)
+        if self._popular and changes.touched:
+            self._popular = self._popular.after(changes.touched, changes.items)
+        self._revision = changes.revision
+
+    def _load(self, published: Published) -> Edition:
+        if published.artifact not in self._loaded:
+            recommender = self._artifacts.load(published.artifact)
+            self._loaded[published.artifact] = Edition.of(published.version, recommender, self._catalogue)
+            self._popular = None
+            log.info("loaded version %d", published.version)
+        return self._loaded[published.artifact]
+
+    def _before_any_model(self, now: State) -> Edition:
+        scale = Scale(now.rating_min, now.rating_max)
+        stamp = self._db.peek(state.read_totals).changes, scale
+        started = time.monotonic()
+        if self._popular is None or (stamp != self._popular_for and started >= self._rescan_at):
+            known = self._catalogue.by_key
+            rated = [row for row in self._db.peek(histories.item_means) if row[0] in known]
+            ids = IdMap(known[row[0]].item for row in rated)
+            recommender = selection.from_counts(ids, [row[1] for row in rated], [row[2] for row in rated], scale)
+            self._popular, self._popular_for = Edition.of(None, recommender, self._catalogue), stamp
+            taken = time.monotonic() - started
+            self._rescan_at = started + (taken / SCAN_SHARE if taken > QUICK_SCAN_SECONDS else 0)
+        return self._popular

@@ -1,0 +1,47 @@
+"""Settings, from PENCHANT_ environment variables or a .env file."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from penchant.errors import Invalid
+from penchant_models.config import Effort
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="PENCHANT_", env_file=".env", env_ignore_empty=True, extra="ignore", allow_inf_nan=False
+    )
+
+    data_dir: Path = Path("penchant-data")
+    database_url: SecretStr | None = None
+    artifacts_url: str | None = None
+    rating_min: float | None = None
+    rating_max: float | None = None
+    auto_train: bool = True
+    train_effort: Effort = "normal"
+    keep_versions: int = Field(5, ge=1)
+    lease_seconds: float = Field(20, ge=1)
+    cache_megabytes: int = Field(256, ge=0)
+    admin_key: SecretStr | None = None
+
+    @field_validator("artifacts_url")
+    @classmethod
+    def _local(cls, url: str | None) -> str | None:
+        folder = url and url.removeprefix("file://")
+        if folder and "://" in folder:
+            raise ValueError("only a folder is supported")
+        return folder
+
+    @property
+    def artifacts_dir(self) -> Path:
+        return Path(self.artifacts_url) if self.artifacts_url else self.data_dir / "artifacts"
+
+
+def load() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        causes = (f"PENCHANT_{str(cause['loc'][0]).upper()}: {cause['msg']}" for cause in error.errors())
+        raise Invalid("; ".join(causes)) from None

@@ -1,0 +1,54 @@
+"""The folder of artifacts. Each is written aside and renamed, so a name that exists is complete."""
+
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from penchant_models.recommender import Recommender
+
+from penchant_models import artifact
+
+STRAY_SECONDS = 3600
+
+
+class Artifacts:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def load(self, name: str) -> Recommender:
+        return artifact.load(self.folder / name)
+
+    def save(self, recommender: Recommender, instance: str) -> str:
+        """The name starts with the database's own token, so that databases can share the folder."""
+        name = f"{instance}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
+        aside = self.folder / f"{name}.partial"
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        aside.mkdir(0o700)
+        try:
+            artifact.save(recommender, aside)
+            _sync(aside)
+            aside.rename(self.folder / name)
+        finally:
+            self.remove([aside.name])
+        _sync(self.folder)
+        return name
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+    def remove_strays(self, instance: str, recorded: Collection[str]) -> None:
+        """Clears what killed workers left. A recent folder may be about to be recorded."""
+        unknown = (path for path in self.folder.glob(f"{instance}-*") if path.name not in recorded)
+        self.remove([path.name for path in unknown if path.stat().st_mtime < time.time() - STRAY_SECONDS])
+
+
+def _sync(folder: Path) -> None:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

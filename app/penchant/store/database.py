@@ -1,0 +1,172 @@
+"""Connections and transactions, with the same guarantees on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import filelock
+import pydantic_core
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+
+from penchant.errors import Invalid, Unavailable
+from penchant.settings import Settings
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+WAIT_SECONDS = 30
+ATTEMPTS = 10
+# PostgreSQL's codes for a lost race: foreign key, unique key, serialisation, deadlock.
+_RACES = {"23503", "23505", "40001", "40P01"}
+# The timeouts keep a paused process from holding up the others.
+_POSTGRESQL_WRITE = (
+    f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
+    f" SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s'"
+)
+
+
+class _Retry(Unavailable):
+    """Nothing was committed, and another try may well succeed."""
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data_dir / "penchant.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        raise Invalid("PENCHANT_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
+    if "@" in f"{url.host}{url.database if url.host else ''}":  # errors name the host, which here holds the password
+        raise Invalid("PENCHANT_DATABASE_URL: write an @ in the password as %40")
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise Invalid("PENCHANT_DATABASE_URL must name a PostgreSQL database or a SQLite file")
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -32000"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+class Database:
+    """Runs functions of a connection. The drivers are in autocommit mode, and every BEGIN is sent from here."""
+
+    def __init__(self, settings: Settings) -> None:
+        url = _url(settings)
+        self.file = Path(str(url.database)) if url.drivername == "sqlite" else None
+        options: dict[str, Any] = (
+            {"timeout": WAIT_SECONDS} if self.file else {"connect_timeout": 5, "client_encoding": "utf8"}
+        )
+        self.engine = create_engine(
+            url,
+            connect_args=options,
+            isolation_level="AUTOCOMMIT",
+            pool_size=8,
+            max_overflow=16,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            json_deserializer=pydantic_core.from_json,
+        )
+        if self.file:
+            event.listen(self.engine, "connect", _prepare_sqlite)
+            self._thread_lock = threading.Lock()
+            self._file_lock = filelock.FileLock(f"{self.file}.lock")
+
+    def peek(
+        self,
+        work: Callable[Concatenate[Connection, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Each statement sees the newest committed data. Cheapest for a single statement."""
+        return self._retrying(self.connect, lambda conn: work(conn, *args, **kwargs))
+
+    def read(
+        self,
+        work: Callable[Concatenate[Connection, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """All statements see one snapshot."""
+        return self._retrying(self.snapshot, lambda conn: work(conn, *args, **kwargs))
+
+    def write(
+        self,
+        work: Callable[Concatenate[Connection, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """All or nothing, and on disk when it returns. `work` is run again if it loses a race."""
+        return self._retrying(self._transaction, lambda conn: work(conn, *args, **kwargs))
+
+    def close(self) -> None:
+        with self.sole_writer():  # SQLite checkpoints when its last connection closes
+            self.engine.dispose()
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        driver = self.engine.dialect.loaded_dbapi
+        try:
+            with self.engine.connect() as conn:
+                yield conn
+        except exc.TimeoutError as error:
+            raise Unavailable("every database connection is busy") from error
+        except (exc.DBAPIError, driver.Error) as error:
+            cause = getattr(error, "orig", error)
+            if getattr(cause, "sqlstate", None) in _RACES or getattr(error, "connection_invalidated", False):
+                raise _Retry("the database is unavailable") from error
+            if isinstance(cause, driver.OperationalError | driver.InternalError):
+                raise Unavailable(f"the database is unavailable: {str(cause).splitlines()[0]}") from error
+            raise
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        with self.connect() as conn:
+            conn.exec_driver_sql("BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield conn
+            conn.commit()
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """On SQLite, keeps every other thread and process from writing.
+
+        Before 3.51.3, a commit that overlaps another connection's checkpoint can corrupt the file. Checkpoints run
+        at the end of a commit, after SQLite has released its own write lock, so this one has to span both.
+        """
+        with ExitStack() as held:
+            if self.file:
+                if not self._thread_lock.acquire(timeout=WAIT_SECONDS):
+                    raise Unavailable("the database is busy with other writes")
+                held.callback(self._thread_lock.release)
+                try:
+                    held.enter_context(self._file_lock.acquire(WAIT_SECONDS, poll_interval=0.001))
+                except OSError as error:
+                    raise Unavailable(f"the database cannot be locked for writing: {error}") from error
+            yield
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self.sole_writer(), self.connect() as conn:
+            conn.exec_driver_sql("BEGIN IMMEDIATE" if self.file else _POSTGRESQL_WRITE)
+            yield conn
+            try:
+                conn.commit()
+            except exc.DBAPIError as error:  # it may have gone through, so it is not tried again
+                raise Unavailable(f"the database did not confirm the write: {error.orig}") from error
+
+    @staticmethod
+    def _retrying(opening: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:
+        attempt = 1
+        while True:
+            try:
+                with opening() as conn:
+                    return work(conn)
+            except _Retry:
+                if attempt == ATTEMPTS:
+                    raise
+                attempt += 1

@@ -1,0 +1,136 @@
+"""Items. Every change is made under the shared row's lock and logged, so that API processes can follow."""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, and_, bindparam, delete, func, insert, select, update
+
+from penchant.errors import Conflict, NotFound
+from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
+from penchant.schemas.fields import Written
+from penchant.store import edits, paging, state, users
+from penchant.store.sql import among
+from penchant.store.state import Totals
+from penchant.store.tables import feature_names, items, ratings
+from penchant.store.tables import users as users_table
+
+SEARCH_WORDS = 20
+_BLANK: edits.Fields = {"title": None, "features": {}, "hidden": False}
+_SHOWN = select(items.c.key, items.c.id.label("item"), items.c.title, items.c.features, items.c.hidden)
+_KEYS = select(items.c.id, items.c.key).where(among(items.c.id, "ids"))
+
+
+class StoredItem(NamedTuple):
+    key: int
+    item: str
+    title: str | None
+    features: dict[str, Any]
+    hidden: bool
+
+
+class Changes(NamedTuple):
+    revision: int
+    touched: Collection[int] | None  # the keys that changed or were deleted; None if `items` is the whole catalogue
+    items: list[StoredItem]
+    feature_names: frozenset[str]  # every name that an item has ever had
+
+
+def ensure(conn: Connection, ids: Collection[str]) -> tuple[dict[str, int], int]:
+    """The keys of these items, and how many of them had to be created."""
+    keys = dict(conn.execute(_KEYS, {"ids": ids}).all())
+    if len(keys) == len(ids):
+        return keys, 0
+    state.lock(conn)
+    keys |= dict(conn.execute(_KEYS, {"ids": [name for name in ids if name not in keys]}).all())
+    created = _save(conn, {name: _BLANK for name in ids if name not in keys}, {})
+    return keys | created, len(created)
+
+
+def write(conn: Connection, posted: Sequence[NewItem]) -> Written:
+    state.lock(conn)
+    rows = conn.execute(_SHOWN.where(among(items.c.id, "ids")), {"ids": {entry.item for entry in posted}}).all()
+    stored = {row.item: {field: getattr(row, field) for field in _BLANK} for row in rows}
+    given = ((entry.item, entry.model_dump(exclude={"item"}, exclude_unset=True)) for entry in posted)
+    altered, written = edits.apply(given, stored, _BLANK)
+    _save(conn, altered, {row.item: row.key for row in rows})
+    _remember_names(conn, {name for fields in altered.values() for name in fields["features"]})
+    relearn = sum(name in stored and stored[name]["features"] != new["features"] for name, new in altered.items())
+    state.count(conn, Totals(items=written.created, changes=relearn))
+    return written
+
+
+def patch(conn: Connection, item: str, change: ItemChange) -> Item:
+    state.lock(conn)
+    features = edits.merge_features(_row(conn, item).features, change.features)
+    write(conn, [NewItem(item=item, **change.model_dump(exclude_unset=True) | {"features": features})])
+    return get(conn, item)
+
+
+def get(conn: Connection, item: str) -> Item:
+    return Item(**_row(conn, item)._mapping)
+
+
+def page(conn: Connection, query: ItemsQuery) -> Items:
+    found = _SHOWN
+    if words := _fold(query.q or "").split()[:SEARCH_WORDS]:
+        in_title = and_(*(items.c.search.contains(word, autoescape=True) for word in words))
+        found = found.where(in_title | (items.c.id == query.q))
+    rows, cursor = paging.fetch(conn, found, [items.c.key], query)
+    return Items(items=[Item(**row._mapping) for row in rows], next_cursor=cursor)
+
+
+def remove(conn: Connection, item: str, purge: bool) -> None:
+    state.lock(conn)
+    key = _row(conn, item).key
+    of_item = ratings.c.item_key == key
+    if not purge and (count := conn.scalar(select(func.count()).where(of_item))):
+        raise Conflict(
+            f"item {item!r} has {count} ratings. Set `hidden` to take it out of every list and keep them,"
+            " or pass purge=true to delete them too"
+        )
+    raters = users.lock(conn, conn.scalars(select(users_table.c.id).join(ratings).where(of_item)).all())
+    theirs = delete(ratings).where(of_item, among(ratings.c.user_key, "keys")).returning(ratings.c.user_key)
+    fewer = dict.fromkeys(raters.values(), 0)
+    for user_key in conn.scalars(theirs, {"keys": raters.values()}):
+        fewer[user_key] -= 1
+    users.touch(conn, fewer)
+    conn.execute(delete(items).where(items.c.key == key))  # a rating that arrived meanwhile makes this try again
+    state.change(conn, [key])
+    state.count(conn, Totals(ratings=sum(fewer.values()), items=-1, changes=-sum(fewer.values())))
+
+
+def changes_since(conn: Connection, revision: int | None) -> Changes:
+    touched = state.items_changed(conn, revision)
+    wanted = _SHOWN if touched is None else _SHOWN.where(among(items.c.key, "keys")).params(keys=touched)
+    found = [StoredItem(*row) for row in conn.execute(wanted).all()]
+    return Changes(state.read(conn).revision, touched, found, frozenset(conn.scalars(select(feature_names))))
+
+
+def _save(conn: Connection, altered: Mapping[str, edits.Fields], keys: Mapping[str, int]) -> dict[str, int]:
+    """Updates the items that have a key, and returns the keys given to the others."""
+    rows = [{"id": name, "search": new["title"] and _fold(new["title"]), **new} for name, new in altered.items()]
+    created: dict[str, int] = {}
+    if fresh := [row for row in rows if row["id"] not in keys]:
+        created = dict(conn.execute(insert(items).returning(items.c.id, items.c.key), fresh).all())
+    if known := [row | {"item_key": keys[row["id"]]} for row in rows if row["id"] in keys]:
+        conn.execute(update(items).where(items.c.key == bindparam("item_key")), known)
+    if rows:
+        state.change(conn, [*created.values(), *(row["item_key"] for row in known)])
+    return created
+
+
+def _remember_names(conn: Connection, names: set[str]) -> None:
+    known = conn.scalars(select(feature_names).where(among(feature_names.c.name, "names")), {"names": names})
+    if unknown := names.difference(known):
+        conn.execute(insert(feature_names), [{"name": name} for name in unknown])
+
+
+def _fold(text: str) -> str:
+    return "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+
+
+def _row(conn: Connection, item: str) -> Row[*tuple[Any, ...]]:
+    if row := conn.execute(_SHOWN.where(items.c.id == item)).first():
+        return row
+    raise NotFound(f"there is no item {item!r}")

@@ -1,0 +1,118 @@
+"""The one shared row (scale, live version, and the revision of those and the items) and the running counts."""
+
+import secrets
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, insert, select, update
+
+from penchant import limits
+from penchant.errors import Conflict, Invalid
+from penchant.schemas.training import Stats
+from penchant.store.tables import revisions, state, totals, versions
+
+SLOTS = 16
+LOGGED_REVISIONS = 1000
+
+
+class State(NamedTuple):
+    instance: str
+    rating_min: float
+    rating_max: float
+    revision: int
+    active_version: int | None
+    pinned: bool
+
+    def check_rating(self, value: float, field: str) -> None:
+        if not self.rating_min <= value <= self.rating_max:
+            scale = f"{self.rating_min:g} to {self.rating_max:g}"
+            raise Invalid(f"{field}: {value:g} is outside the scale, {scale}; PATCH /settings changes the scale")
+
+
+class Totals(NamedTuple):
+    ratings: int = 0
+    users: int = 0
+    items: int = 0
+    changes: int = 0  # everything that a retrain would learn from
+
+
+_READ = select(state)
+_LOCK = _READ.with_for_update()
+_TOTALS = select(*(cast(func.sum(totals.c[name]), BigInteger) for name in Totals._fields))
+_COUNT = (
+    update(totals)
+    .where(totals.c.slot == bindparam("chosen"))
+    .values({name: totals.c[name] + bindparam(f"more_{name}") for name in Totals._fields})
+)
+
+
+def new_revision() -> int:
+    return secrets.randbits(63)
+
+
+def read(conn: Connection) -> State:
+    return State(*conn.execute(_READ).one())
+
+
+def lock(conn: Connection) -> State:
+    return State(*conn.execute(_LOCK).one())
+
+
+def change(conn: Connection, item_keys: Iterable[int] = (), **values: Any) -> None:
+    """Sets these columns and renews the revision, noting which items changed."""
+    revision = new_revision()
+    conn.execute(update(state), {"revision": revision, **values})
+    entry = insert(revisions).returning(revisions.c.id)
+    number = conn.execute(entry, {"revision": revision, "item_keys": list(item_keys)}).scalar_one()
+    conn.execute(delete(revisions).where(revisions.c.id <= number - LOGGED_REVISIONS))
+
+
+def items_changed(conn: Connection, since: int | None) -> set[int] | None:
+    """None if the log does not hold that revision: it is too old, or from before a restore."""
+    start = select(revisions.c.id).where(revisions.c.revision == since).scalar_subquery()
+    logged = conn.scalars(select(revisions.c.item_keys).where(revisions.c.id >= start).order_by(revisions.c.id)).all()
+    return {key for keys in logged[1:] for key in keys} if logged else None
+
+
+def read_totals(conn: Connection) -> Totals:
+    return Totals._make(conn.execute(_TOTALS).one())
+
+
+def count(conn: Connection, more: Totals) -> None:
+    """Call it once and last in a transaction: it locks a row that other writers may want."""
+    if any(more):
+        amounts = {f"more_{name}": amount for name, amount in more._asdict().items()}
+        conn.execute(_COUNT, {"chosen": secrets.randbelow(SLOTS), **amounts})
+
+
+def stats(conn: Connection) -> Stats:
+    now, counts = read(conn), read_totals(conn)
+    trained = conn.scalar(select(versions.c.changes).where(versions.c.version == now.active_version)) or 0
+    return Stats(
+        ratings=counts.ratings,
+        users=counts.users,
+        items=counts.items,
+        rating_min=now.rating_min,
+        rating_max=now.rating_max,
+        model_version=now.active_version,
+        changes_since_training=counts.changes - trained,
+    )
+
+
+def set_scale(conn: Connection, low: float | None, high: float | None, *, may_widen: bool) -> State:
+    """An end that is None stays as it is. Once ratings are stored, the scale can only be widened, on purpose."""
+    now = lock(conn)
+    low, high = now.rating_min if low is None else low, now.rating_max if high is None else high
+    if (low, high) == (now.rating_min, now.rating_max):
+        return now
+    if not -limits.RATING_MAGNITUDE <= low < high <= limits.RATING_MAGNITUDE:
+        raise Invalid(f"the scale {low:g} to {high:g} must rise, and stay within ±{limits.RATING_MAGNITUDE:g}")
+    stored = read_totals(conn).ratings
+    if stored and not (may_widen and low <= now.rating_min and high >= now.rating_max):
+        raise Conflict(
+            f"the stored ratings are on the scale {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g};"
+            " a scale in use can only be widened, with PATCH /settings"
+        )
+    change(conn, rating_min=low, rating_max=high)
+    count(conn, Totals(changes=stored))
+    return read(conn)

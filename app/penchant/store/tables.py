@@ -1,0 +1,141 @@
+"""The schema. Instants are microseconds of Unix time, and revisions are random tokens that a restore cannot repeat."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def _numbered(name: str, number: str, *parts: Any) -> Table:
+    """A table whose row numbers are never reused."""
+    return Table(name, metadata, Column(number, Integer, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+# One row. Whoever changes items, jobs or versions locks it first, which puts those changes in one order.
+state = Table(
+    "state",
+    metadata,
+    Column("instance", Text, primary_key=True),
+    _required("rating_min", Double),
+    _required("rating_max", Double),
+    _required("revision", BigInteger),
+    Column("active_version", Integer, ForeignKey("versions.version")),
+    _required("pinned", Boolean),
+)
+
+# Running counts, spread over several rows so that writers seldom wait for each other.
+totals = Table(
+    "totals",
+    metadata,
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    _required("ratings", BigInteger),
+    _required("users", BigInteger),
+    _required("items", BigInteger),
+    _required("changes", BigInteger),
+)
+
+users = _numbered(
+    "users",
+    "key",
+    _required("id", Text, unique=True),
+    _required("features", JSON),
+    _required("ratings", Integer),
+    _required("revision", BigInteger),
+)
+
+items = _numbered(
+    "items",
+    "key",
+    _required("id", Text, unique=True),
+    Column("title", Text),
+    Column("search", Text),  # the title without case or accents
+    _required("features", JSON),
+    _required("hidden", Boolean),
+)
+
+feature_names = Table("feature_names", metadata, Column("name", Text, primary_key=True))
+
+# The items touched by each recent value of state.revision, so that API processes reread only those.
+revisions = _numbered("revisions", "id", _required("revision", BigInteger), _required("item_keys", JSON))
+
+ratings = Table(
+    "ratings",
+    metadata,
+    Column("user_key", Integer, ForeignKey("users.key"), primary_key=True),
+    Column("item_key", Integer, ForeignKey("items.key"), primary_key=True),
+    Column("context", Text, primary_key=True),
+    _required("value", Double),
+    _required("rated_at", BigInteger),
+    _required("stored_at", BigInteger),  # when the row first arrived
+    Index("ix_ratings_item_key", "item_key", "user_key"),
+    sqlite_with_rowid=False,
+)
+
+_running = text("status = 'running'")
+jobs = _numbered(
+    "jobs",
+    "id",
+    _required("status", Text),
+    _required("request", JSON),
+    _required("automatic", Boolean),
+    _required("progress", Double),
+    Column("stage", Text),
+    _required("attempts", Integer),
+    Column("lease_until", BigInteger),
+    Column("lease", BigInteger),
+    Column("changes", BigInteger),  # totals.changes when it started
+    Column("model_version", Integer),
+    Column("error", Text),
+    _required("created_at", BigInteger),
+    Column("started_at", BigInteger),
+    Column("finished_at", BigInteger),
+    Index("uq_jobs_running", "status", unique=True, sqlite_where=_running, postgresql_where=_running),
+)
+
+versions = _numbered(
+    "versions",
+    "version",
+    _required("artifact", Text, unique=True),
+    _required("report", JSON),
+    _required("decision", JSON),
+    _required("ratings", BigInteger),
+    _required("changes", BigInteger),  # totals.changes in its snapshot
+    _required("snapshot_at", BigInteger),
+    _required("created_at", BigInteger),
+    Column("activated_at", BigInteger),
+)
+
+keys = _numbered(
+    "keys",
+    "id",
+    _required("name", Text),
+    _required("scope", Text),
+    _required("digest", Text, unique=True),
+    _required("created_at", BigInteger),
+    Column("revoked_at", BigInteger),
+)

@@ -1,0 +1,98 @@
+"""The record of published versions, and which one is live."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from penchant.errors import NotFound
+from penchant.schemas.training import Version
+from penchant.store import state
+from penchant.store.sql import Now
+from penchant.store.tables import versions
+from penchant_models.report import Decision, Report
+
+_EVER_LIVE = (
+    select(*versions.c["version", "artifact", "snapshot_at"])
+    .where(versions.c.activated_at.is_not(None))
+    .order_by(versions.c.activated_at.desc())
+)
+
+
+class Origin(NamedTuple):
+    """The snapshot that a version was trained on."""
+
+    ratings: int
+    changes: int
+    snapshot_at: int
+
+
+class Published(NamedTuple):
+    version: int
+    artifact: str
+    snapshot_at: int
+
+
+def add(conn: Connection, artifact: str, report: Report, decision: Decision, origin: Origin) -> int:
+    documents = {"report": report.model_dump(mode="json"), "decision": decision.model_dump(mode="json")}
+    row = insert(versions).values(artifact=artifact, created_at=Now(), **documents, **origin._asdict())
+    return int(conn.execute(row.returning(versions.c.version)).scalar_one())
+
+
+def activate(conn: Connection, version: int, pin: bool) -> Version:
+    state.lock(conn)
+    _row(conn, version)
+    conn.execute(update(versions).where(versions.c.version == version).values(activated_at=Now()))
+    state.change(conn, active_version=version, pinned=pin)
+    return get(conn, version)
+
+
+def unpin(conn: Connection) -> list[Version]:
+    state.change(conn, pinned=False)
+    return every(conn)
+
+
+def get(conn: Connection, version: int) -> Version:
+    return _shown(_row(conn, version), state.read(conn))
+
+
+def every(conn: Connection) -> list[Version]:
+    now = state.read(conn)
+    return [_shown(row, now) for row in conn.execute(select(versions).order_by(versions.c.version.desc()))]
+
+
+def locate(conn: Connection, version: int) -> Published:
+    return _published(_row(conn, version))
+
+
+def once_live(conn: Connection) -> list[Published]:
+    """The live version, then those that were live before it, the most recent first."""
+    active = state.read(conn).active_version
+    return sorted(map(_published, conn.execute(_EVER_LIVE)), key=lambda published: published.version != active)
+
+
+def artifacts(conn: Connection) -> set[str]:
+    return set(conn.scalars(select(versions.c.artifact)))
+
+
+def prune(conn: Connection, keep: int) -> list[str]:
+    """Forgets all but the `keep` newest and the `keep` most recently live. Returns the others' artifacts."""
+    state.lock(conn)
+    spared = {published.version for published in once_live(conn)[:keep]}
+    spared.update(conn.scalars(select(versions.c.version).order_by(versions.c.version.desc()).limit(keep)))
+    return list(conn.scalars(delete(versions).where(versions.c.version.not_in(spared)).returning(versions.c.artifact)))
+
+
+def _published(row: Row[*tuple[Any, ...]]) -> Published:
+    return Published(row.version, row.artifact, row.snapshot_at)
+
+
+def _shown(row: Row[*tuple[Any, ...]], now: state.State) -> Version:
+    active = row.version == now.active_version
+    own = {name: row._mapping[name] for name in ("version", "decision", "ratings", "created_at", "activated_at")}
+    return Version(**row.report, **own, active=active, pinned=active and now.pinned)
+
+
+def _row(conn: Connection, version: int) -> Row[*tuple[Any, ...]]:
+    if row := conn.execute(select(versions).where(versions.c.version == version)).first():
+        return row
+    raise NotFound(f"there is no version {version}; it may have been pruned")

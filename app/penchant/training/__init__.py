@@ -1,0 +1,1 @@
+"""From a snapshot of the database to a published version."""

@@ -1,0 +1,16 @@
+"""Activating a version by hand."""
+
+from penchant.errors import Conflict
+from penchant.schemas.training import Version
+from penchant.store import versions
+from penchant.store.artifacts import Artifacts
+from penchant.store.database import Database
+from penchant_models.errors import ArtifactError
+
+
+def activate(db: Database, artifacts: Artifacts, version: int) -> Version:
+    try:
+        artifacts.load(db.peek(versions.locate, version).artifact)
+    except ArtifactError as error:
+        raise Conflict(f"version {version} cannot be activated: {error}") from error
+    return db.write(versions.activate, version, pin=True)

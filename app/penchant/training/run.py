@@ -1,0 +1,141 @@
+"""Runs one leased job: snapshot, fit, gate, publish, prune."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Self
+
+from penchant_models.recommender import Recommender
+from sqlalchemy import Connection
+
+from penchant.errors import Unavailable
+from penchant.settings import Settings
+from penchant.store import jobs, state, versions
+from penchant.store.artifacts import Artifacts
+from penchant.store.database import Database
+from penchant.store.jobs import Lease, LeaseLost
+from penchant.training import snapshot
+from penchant_models import gate, selection
+from penchant_models.config import TrainConfig
+from penchant_models.errors import ArtifactError, ModelError
+from penchant_models.report import Decision
+
+log = logging.getLogger(__name__)
+
+BEAT_SECONDS = 0.3
+READING_SHARE, FITTING_SHARE = 0.05, 0.9
+
+
+class Heartbeat:
+    """Renews the lease and stores the progress from a thread of its own, however long one step takes."""
+
+    def __init__(self, db: Database, lease: Lease, seconds: float) -> None:
+        self._db, self._lease, self._seconds = db, lease, seconds
+        self._progress = 0.0, "starting"
+        self._lost = False
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._beat, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    def report(self, progress: float, stage: str) -> None:
+        if self._lost:
+            raise LeaseLost
+        self._progress = progress, stage
+
+    def _beat(self) -> None:
+        while not self._lost and not self._done.wait(BEAT_SECONDS):
+            try:
+                with suppress(Unavailable):
+                    self._db.write(jobs.renew, self._lease, self._seconds, *self._progress)
+            except LeaseLost:
+                self._lost = True
+
+
+def run(settings: Settings, db: Database, lease: Lease) -> None:
+    """Records the outcome on the job. If the database is away, the lease runs out and the job is tried again."""
+    log.info("job %d started", lease.job)
+    started = time.monotonic()
+    artifacts = Artifacts(settings.artifacts_dir)
+    try:
+        with Heartbeat(db, lease, settings.lease_seconds) as heartbeat:
+            version = _train(settings, db, artifacts, lease, heartbeat)
+    except LeaseLost:
+        log.info("job %d was cancelled or taken over", lease.job)
+    except Unavailable:
+        raise
+    except Exception as error:
+        expected = isinstance(error, ModelError | OSError)
+        log.error("job %d failed: %s", lease.job, error, exc_info=not expected)
+        with suppress(LeaseLost):
+            db.write(jobs.fail, lease, str(error) if expected else f"{type(error).__name__}: {error}")
+    except BaseException:
+        with suppress(LeaseLost, Unavailable):
+            db.write(jobs.release, lease)
+        raise
+    else:
+        log.info("job %d published version %d in %.1f s", lease.job, version, time.monotonic() - started)
+
+
+def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease, heartbeat: Heartbeat) -> int:
+    heartbeat.report(0, "reading the ratings")
+    data, origin, published, fresh = db.read(snapshot.take)
+    request = lease.request
+    config = TrainConfig(
+        algorithm=request.algorithm, params=request.params, effort=request.effort or settings.train_effort
+    )
+    candidate = selection.fit(
+        data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage)
+    )
+
+    heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
+    live = usable(artifacts, published)
+    decision = gate.judge(candidate, live, data, fresh)
+    instance = db.peek(state.read).instance
+    name = artifacts.save(candidate, instance)
+
+    def publish(conn: Connection) -> tuple[int, list[str]]:
+        now = state.lock(conn)
+        broken = live is None and published is not None and published.version == now.active_version
+        activate, outcome = _outcome(request.activate, decision, now.pinned and not broken)
+        version = versions.add(conn, name, candidate.report, outcome, origin)
+        if activate:
+            versions.activate(conn, version, pin=False)
+        jobs.succeed(conn, lease, version)
+        return version, versions.prune(conn, settings.keep_versions)
+
+    try:
+        version, pruned = db.write(publish)
+    except LeaseLost:
+        artifacts.remove([name])
+        raise
+    artifacts.remove(pruned)
+    artifacts.remove_strays(instance, db.peek(versions.artifacts))
+    return version
+
+
+def usable(artifacts: Artifacts, published: versions.Published | None) -> Recommender | None:
+    try:
+        return artifacts.load(published.artifact) if published else None
+    except ArtifactError as error:
+        log.error("the live version's artifact is unusable: %s", error)
+        return None
+
+
+def _outcome(wish: str, decision: Decision, pinned: bool) -> tuple[bool, Decision]:
+    """Whether to activate, and the gate's decision with a note where something else decided."""
+    if wish == "always":
+        activate, note = True, "" if decision.accepted else "activated all the same, as requested"
+    elif wish == "never":
+        activate, note = False, "not activated, as requested"
+    elif pinned:
+        activate, note = False, "not activated, because another version is pinned"
+    else:
+        activate, note = decision.accepted, ""
+    reason = f"{decision.reason.removesuffix('.')}; {note}" if note else decision.reason
+    return activate, Decision(accepted=decision.accepted, reason=reason)

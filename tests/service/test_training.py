@@ -1,0 +1,113 @@
+from tests.support import world
+from tests.support.server import wait_for
+
+
+def live(server):
+    return server.get("/recommend/anyone")["model_version"]
+
+
+def test_a_few_ratings_lead_to_personal_lists_with_no_other_call(site):
+    server = site.serve(auto_train=None, train_effort=None)
+    for user, item, stars in ("ada", "alien", 5), ("ada", "heat", 2), ("ben", "alien", 5), ("ben", "dune", 4):
+        server.rate(user, item, stars)
+    wait_for(lambda: [entry["source"] for entry in server.get("/recommend/ada")["items"]] == ["personal"])
+    first = live(server)
+    world.fill(server)
+    wait_for(lambda: live(server) > first)
+    assert all(job["automatic"] for job in server.get("/jobs")["jobs"])
+
+
+def test_a_version_records_its_leaderboard(trained):
+    [version] = trained.get("/models")["models"]
+    assert version == trained.get(f"/models/{version['version']}")
+    assert (version["active"], version["pinned"], version["decision"]["accepted"]) == (True, False, True)
+    errors = {entry["algorithm"]: entry["metrics"]["rmse"] for entry in version["leaderboard"]}
+    assert max(errors[name] for name in ("pmf", "cpmf", "fm")) < errors["baseline"]
+    assert trained.get("/stats")["changes_since_training"] == 0
+
+
+def test_rollback_is_one_call_and_holds_until_unpinned(trained):
+    first, before = live(trained), trained.get("/recommend/horror-fan-0")
+    second = trained.train(algorithm="pmf", activate="always")
+    assert (live(trained), trained.get(f"/models/{second}")["algorithm"]) == (second, "pmf")
+    assert trained.get("/recommend/horror-fan-0", version=first) == before
+    assert trained.post(f"/models/{first}/activate")["pinned"]
+    assert trained.get("/recommend/horror-fan-0") == before
+    passed_over = trained.train()
+    assert live(trained) == first
+    assert "pinned" in trained.get(f"/models/{passed_over}")["decision"]["reason"]
+    trained.post("/models/unpin")
+    assert trained.train() == live(trained)
+
+
+def test_pruning_spares_the_live_version(trained):
+    first = live(trained)
+    later = [trained.train(algorithm="pmf", activate="never") for _ in range(7)]
+    assert [version["version"] for version in trained.get("/models")["models"]] == [*later[:1:-1], first]
+    assert live(trained) == first
+    assert "pruned" in trained.refused(404, "GET", "/recommend/u", params={"version": later[0]})
+
+
+def test_a_failed_job_says_why_and_the_live_version_serves_on(trained):
+    first = live(trained)
+    for user in trained.get("/users", limit=1000)["users"]:
+        trained.call("DELETE", f"/users/{user['user']}")
+    job = trained.finish(trained.post("/train"))
+    assert (job["status"], job["error"]) == ("failed", "there are no ratings to train on")
+    assert live(trained) == first
+
+
+def test_a_diverging_run_never_goes_live(trained):
+    first = live(trained)
+    job = trained.finish(trained.post("/train", {"algorithm": "pmf", "params": {"learning_rate": 100}}))
+    assert live(trained) == first
+    if job["status"] == "succeeded":
+        assert not trained.get(f"/models/{job['model_version']}")["decision"]["accepted"]
+        assert trained.post(f"/models/{job['model_version']}/activate")["active"]
+    else:
+        assert "learning" in job["error"]
+
+
+def test_one_rating_or_equal_ratings_give_a_model(server):
+    for rows in [(0, 0)], [(user, item) for user in range(30) for item in range(user % 5, 12)]:
+        server.post("/ratings", [{"user": user, "item": item, "rating": 4} for user, item in rows])
+        server.train()
+        assert 3.3 < server.get("/predict", user=0, item=0)["rating"] < 4.7
+
+
+def test_bad_training_requests_are_named(server):
+    assert "params.rnak" in server.refused(422, "POST", "/train", json={"params": {"rnak": 8}})
+    assert "params.rank" in server.refused(422, "POST", "/train", json={"params": {"rank": 10**6}})
+    assert "job 99999" in server.refused(404, "GET", "/jobs/99999")
+
+
+def test_a_queued_job_can_be_cancelled_and_the_command_runs_the_rest(site):
+    server = site.serve("--no-worker")
+    world.fill(server)
+    job = server.post("/train")
+    assert server.call("DELETE", f"/jobs/{job['id']}")["status"] == "cancelled"
+    printed = site.run("train").stdout
+    assert all(name in printed for name in ("RMSE", "cpmf", "baseline"))
+    assert [job["status"] for job in server.get("/jobs")["jobs"]] == ["succeeded", "cancelled"]
+    assert "succeeded" in server.refused(409, "DELETE", f"/jobs/{job['id'] + 1}")
+    assert live(server) == 1
+
+
+def test_hidden_items_and_scores_survive_a_swap_a_restart_and_a_rollback(site):
+    server = site.serve(rating_min=0, rating_max=6)
+    world.fill(server)
+    first = server.train(params={"rank": 5, "seed": 3})
+    hidden, deleted = server.top("horror-fan-0", n=2)
+    job = server.post("/train", {"activate": "always"})
+    server.call("PATCH", f"/items/{hidden}", {"hidden": True})
+    server.call("DELETE", f"/items/{deleted}", purge=True)
+    server.finish(job)
+    before = server.get("/recommend/horror-fan-0", n=100)
+    assert not {hidden, deleted} & {entry["item"] for entry in before["items"]}
+    assert server.process.stop() == 0
+
+    assert "0 to 6" in site.run("serve", check=False, rating_max=10).stderr
+    server = site.serve("--no-worker")
+    assert server.get("/recommend/horror-fan-0", n=100) == before
+    server.post(f"/models/{first}/activate")
+    assert not {hidden, deleted} & set(server.top("horror-fan-0", n=100))

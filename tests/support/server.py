@@ -1,0 +1,160 @@
+"""Real Penchant processes on 127.0.0.1, and a client for them."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from urllib.parse import quote
+
+import httpx
+
+from penchant.settings import Settings
+from penchant.store.database import Database
+
+PATIENCE = 300  # the first start compiles the kernels
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=PATIENCE):
+    """The condition's first truthy value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def in_path(name):
+    return quote(name, safe="").replace(".", "%2E")
+
+
+class Site:
+    """One installation: a folder, a database and settings (PENCHANT_ variables without the prefix)."""
+
+    def __init__(self, folder, **settings):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.settings = {"data_dir": folder / "data", "auto_train": False, "train_effort": "quick"} | settings
+        self._processes, self._numbers = [], itertools.count()
+
+    def environment(self, **settings):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PENCHANT_")}
+        own = self.settings | settings
+        return inherited | {f"PENCHANT_{name.upper()}": str(value) for name, value in own.items() if value is not None}
+
+    def database(self):
+        return Database(Settings(_env_file=None, **self.settings))
+
+    def run(self, *arguments, check=True, stdin=None, **settings):
+        """Runs a command to its end."""
+        command = [sys.executable, "-m", "penchant", *map(str, arguments)]
+        options = {"capture_output": True, "text": True, "timeout": PATIENCE, "input": stdin}
+        done = subprocess.run(command, env=self.environment(**settings), cwd=self.folder, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    def spawn(self, *arguments, **settings):
+        """Starts a command in a process group of its own."""
+        log = self.folder / f"process-{next(self._numbers)}.log"
+        command = [sys.executable, "-m", "penchant", *map(str, arguments)]
+        with log.open("w") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            env = self.environment(**settings)
+            process = Process(
+                subprocess.Popen(command, env=env, cwd=self.folder, start_new_session=True, **streams), log
+            )
+        self._processes.append(process)
+        return process
+
+    def serve(self, *flags, port=None, **settings):
+        port = port or free_port()
+        process = self.spawn("serve", "--port", port, *flags, **settings)
+        server = Server(process, f"http://127.0.0.1:{port}", (self.settings | settings).get("admin_key"))
+        wait_for(server.is_ready)
+        return server
+
+    def close(self):
+        for process in self._processes:
+            process.kill()
+
+
+class Process:
+    def __init__(self, popen, log):
+        self.popen, self._log = popen, log
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def signal(self, number):
+        """Signals the process and its children."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.popen.pid, number)
+
+    def stop(self):
+        self.popen.terminate()
+        return self.popen.wait(60)
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.popen.wait()
+
+
+class Server:
+    """`http` is a plain client. The other methods insist on success and return the JSON."""
+
+    def __init__(self, process, url, key=None):
+        self.process, self.url = process, url
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+
+    def is_ready(self):
+        assert self.process.popen.poll() is None, self.process.log
+        with contextlib.suppress(httpx.TransportError):
+            return self.http.get("/readyz").is_success
+
+    def call(self, method, path, body=None, **query):
+        answer = self.http.request(method, path, json=body, params=query or None)
+        assert answer.is_success, f"{answer.text}\n{self.process.log[-3000:]}"
+        return answer.json()
+
+    def get(self, path, **query):
+        return self.call("GET", path, **query)
+
+    def post(self, path, body=None, **query):
+        return self.call("POST", path, body, **query)
+
+    def refused(self, status, method, path, **request):
+        """The problem's detail."""
+        answer = self.http.request(method, path, **request)
+        assert (answer.status_code, answer.headers["content-type"]) == (status, "application/problem+json"), answer.text
+        return answer.json()["detail"]
+
+    def rate(self, user, item, rating, **more):
+        return self.post("/ratings", {"user": user, "item": item, "rating": rating, **more})
+
+    def finish(self, job):
+        wait_for(lambda: self.get(f"/jobs/{job['id']}")["status"] not in ("queued", "running"))
+        return self.get(f"/jobs/{job['id']}")
+
+    def train(self, **request):
+        """The new version's number."""
+        job = self.finish(self.post("/train", request))
+        assert job["status"] == "succeeded", job
+        return job["model_version"]
+
+    def top(self, user, **query):
+        return [entry["item"] for entry in self.get(f"/recommend/{in_path(user)}", **query)["items"]]
+
+    def listed(self, **body):
+        return [entry["item"] for entry in self.post("/recommend", body)["items"]]
