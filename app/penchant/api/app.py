@@ -10,15 +10,15 @@ from typing import Any
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
-from penchant import logs, settings
-from penchant.api import items, keys, lists, operations, predictions, problems, ratings, training, users
+from penchant import console, logs, settings
+from penchant.api import files, items, keys, lists, operations, predictions, problems, ratings, training, users
 from penchant.api.access import Access
 from penchant.serving.service import Service
 from penchant.store.database import Database
 from penchant_models import selection
 
 # Routes are matched in this order, so the busiest come first.
-ROUTERS = [module.router for module in (lists, ratings, predictions, items, users, training, keys, operations)]
+ROUTERS = [part.router for part in (lists, ratings, predictions, items, users, training, files, keys, operations, console)]
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from penchant.cli import keys, lists, serve, training
+from penchant.cli import files, keys, lists, serve, training
 from penchant.errors import PenchantError
 from penchant.schemas.fields import name_causes
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (serve.serve, serve.worker, serve.migrate, training.train, lists.recommend):
     app.command()(command)
+app.add_typer(files.commands)
 app.add_typer(training.models, name="models")
 app.add_typer(keys.keys, name="keys")
 

@@ -1,0 +1,5 @@
+"""/import and /export"""
+
+from penchant.api.routing import resource
+
+router = resource("files")

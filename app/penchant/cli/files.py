@@ -1,0 +1,5 @@
+"""import, export and evaluate"""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""The web console."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
