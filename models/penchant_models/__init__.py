@@ -1,1 +1,44 @@
-"""Rating models and a top-N ranker: arrays in, arrays out."""
+"""Rating models and a top-N ranker: arrays in, arrays out.
+
+The names below are imported on first use, so that `config` and `report` load without NumPy or Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from penchant_models.config import Params, TrainConfig
+from penchant_models.errors import ArtifactError, ModelError
+
+if TYPE_CHECKING:
+    from penchant_models.artifact import load, save
+    from penchant_models.data import Dataset, Row
+    from penchant_models.recommender import Recommender
+    from penchant_models.selection import fit
+
+__all__ = [
+    "ArtifactError",
+    "Dataset",
+    "ModelError",
+    "Params",
+    "Recommender",
+    "Row",
+    "TrainConfig",
+    "fit",
+    "load",
+    "save",
+]
+
+_HOMES = {
+    "Dataset": "data",
+    "Row": "data",
+    "Recommender": "recommender",
+    "fit": "selection",
+    "load": "artifact",
+    "save": "artifact",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

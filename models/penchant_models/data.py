@@ -1,11 +1,13 @@
 """Ids, ratings and features, as the models take them."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
@@ -13,10 +15,30 @@ Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Features = Mapping[str, str | float | bool | list[str]]
 
+SOURCES = ("personal", "features", "popular")  # what an answer rests on
+PERSONAL, FEATURES, POPULAR = range(3)
+
+
+def read_only(array: Floats) -> Floats:
+    """A view that cannot be written to."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view
+
 
 class Scale(NamedTuple):
     low: float
     high: float
+
+
+class Row(NamedTuple):
+    """One rating, by external ids. A plain tuple with the first three fields or more does as well."""
+
+    user: str
+    item: str
+    rating: float
+    timestamp: float = 0.0  # Unix seconds
+    context: Features = {}
 
 
 class IdMap:
@@ -66,6 +88,12 @@ class Ratings:
         values = np.asarray(values, np.float32)
         return cls(offsets, items[order], values[order], times[order], contexts[order], context_table, user_features)
 
+    @classmethod
+    def of_user(cls, items: ArrayLike, values: ArrayLike, features: Features | None = None) -> Self:
+        """One user's ratings, all given at one time."""
+        zeros = np.zeros(np.shape(items), np.int32)
+        return cls.from_columns(zeros, items, values, zeros, [features or {}])
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -76,6 +104,32 @@ class Ratings:
     def users(self) -> Indices:
         """The user of each row."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
+
+    def by_item(self, n_items: int) -> tuple[Longs, Indices]:
+        """Offsets and row numbers that group the rows by item."""
+        rows = np.arange(len(self) + 1, dtype=np.int32)
+        columns = csr_array((np.ones(len(self), np.bool_), self.items, rows), (len(self), n_items)).tocsc()
+        return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+
+    def of_users(self, start: int, stop: int) -> Self:
+        """A range of the users, sharing their rows."""
+        rows = slice(self.offsets[start], self.offsets[stop])
+        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
+        offsets = self.offsets[start : stop + 1] - self.offsets[start]
+        return type(self)(offsets, *columns, self.context_table, self.user_features[start:stop])
+
+    def take(self, users: Longs) -> Self:
+        """The given users, who must be in rising order."""
+        chosen = np.zeros(self.n_users, np.bool_)
+        chosen[users] = True
+        kept = self.where(chosen.repeat(np.diff(self.offsets)))
+        features = [self.user_features[user] for user in users]
+        return replace(kept, offsets=np.append(kept.offsets[users], len(kept)), user_features=features)
+
+    def is_timed(self) -> bool:
+        """Whether any user's ratings differ in time."""
+        offsets = self.offsets[self.offsets < len(self)]
+        return bool((np.maximum.reduceat(self.times, offsets) > self.times[offsets]).any())
 
     def where(self, keep: Mask) -> Self:
         """The same users, with only the marked rows."""
@@ -92,3 +146,43 @@ class Dataset:
     items: IdMap
     item_features: Sequence[Features]  # one entry per item
     scale: Scale
+
+    @classmethod
+    def from_rows(
+        cls,
+        rows: Iterable[Sequence[Any]],
+        scale: tuple[float, float] | None = None,
+        user_features: Mapping[str, Features] | None = None,
+        item_features: Mapping[str, Features] | None = None,
+    ) -> Self:
+        """From `Row`s. The newest rating of a user, item and context counts. The scale defaults to the ratings' range."""
+        newest: dict[tuple[str, str, str], Row] = {}
+        for row in (Row(*fields) for fields in rows):
+            key = str(row.user), str(row.item), context_key(row.context)
+            if key not in newest or newest[key].timestamp <= row.timestamp:
+                newest[key] = row
+        values = np.array([row.rating for row in newest.values()], np.float64)
+        if not len(values) or not np.isfinite(values).all():
+            raise ValueError("ratings must be finite numbers, and there must be at least one")
+        low, high = scale or (values.min(), values.max())
+        if values.min() < low or values.max() > high:
+            raise ValueError(f"a rating lies outside the scale {low:g} to {high:g}")
+        user_ids, item_ids, keys = zip(*newest, strict=True)
+        users, items = IdMap(dict.fromkeys(user_ids)), IdMap(dict.fromkeys(item_ids))
+        contexts = IdMap(dict.fromkeys((context_key({}), *keys)))
+        ratings = Ratings.from_columns(
+            users.find(user_ids),
+            items.find(item_ids),
+            values,
+            [round(row.timestamp * 1e6) for row in newest.values()],
+            [(user_features or {}).get(user, {}) for user in users.ids],
+            contexts.find(keys),
+            [json.loads(key) for key in contexts.ids],
+        )
+        features = [(item_features or {}).get(item, {}) for item in items.ids]
+        return cls(ratings, items, features, Scale(float(low), float(high)))
+
+
+def context_key(context: Features) -> str:
+    """Equal for equal contexts."""
+    return json.dumps(dict(context), sort_keys=True) if context else "{}"

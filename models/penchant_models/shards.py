@@ -18,8 +18,12 @@ SHARD_WORK = 20_000
 MOST_SHARDS = 64
 
 
-def split(offsets: Longs) -> list[tuple[int, int]]:
-    """Row ranges of about equal work. They depend on the data alone, so the thread count never changes a result."""
+def split(offsets: Longs, row_work: int = 0) -> list[tuple[int, int]]:
+    """Row ranges of about equal work, where a row costs its entries plus `row_work`.
+
+    They depend on the data alone, so the thread count never changes a result.
+    """
+    offsets = offsets + row_work * np.arange(len(offsets))
     count = min(max(int(offsets[-1]) // SHARD_WORK, 1), MOST_SHARDS)
     cuts = np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)[1:-1])
     return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))

@@ -1,0 +1,112 @@
+"""Tunes, on validation, what needs no refit: the fold-in's settings, the link and the intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from penchant_models.data import Floats
+from penchant_models.evaluation import Holdout, mean_and_error
+from penchant_models.fitted import RatingModel
+from penchant_models.link import STEPS, Link
+
+COVERAGE = 0.805  # a little over the promise, because later ratings are harder than validation's
+EVIDENCE = 1.0  # standard errors by which a setting must win
+PLAIN_WEIGHT = 1000  # how many ratings the plain link is worth
+BINS = 64
+
+# Each ladder starts from the model's own value, and is climbed for as long as that helps.
+TIME_LADDERS: dict[str, list[Sequence[float]]] = {
+    "drift": [(0.05, 0.15, 0.4)],
+    "fade": [(0.15, 0.4), (0.015,)],
+    "carry": [(0.4,), (1.0,)],
+    "recency": [(0.003, 0.01, 0.03)],
+}
+LADDERS: dict[str, list[Sequence[float]]] = {
+    "shrinkage": [(1.6, 2.5, 5), (0.6, 0.3)],
+    "bias_shrinkage": [(2, 4), (0.5, 0.25)],
+    "doubt": [(0.4, 0.1), (2, 4)],
+}
+
+
+class Calibration(NamedTuple):
+    settings: dict[str, float]  # those that differ from the trainer's
+    link: Link
+
+    def apply(self, model: RatingModel) -> RatingModel:
+        return replace(_with_settings(model, self.settings), link=self.link)
+
+
+def calibrate(model: RatingModel, holdout: Holdout, tick: Callable[[], None]) -> Calibration:
+    settings = _tune_fold_in(model, holdout, tick)
+    forecast, truth = holdout.forecast(_with_settings(model, settings)), holdout.held.values
+    link = _fit_likes(_fit_steps(model.link, forecast.scores, truth), forecast.scores, truth >= model.liked)
+    reach = np.quantile(np.abs(link.rating(forecast.scores) - truth) / forecast.spreads, COVERAGE) / model.deviation
+    return Calibration(settings, link.model_copy(update={"reach": float(reach)}))
+
+
+def _with_settings(model: RatingModel, settings: dict[str, float]) -> RatingModel:
+    return replace(model, settings=model.settings.model_copy(update=settings))
+
+
+def _tune_fold_in(model: RatingModel, holdout: Holdout, tick: Callable[[], None]) -> dict[str, float]:
+    chosen: dict[str, float] = {}
+    errors = holdout.errors(model)
+    for name, ladders in ((TIME_LADDERS if holdout.train.is_timed() else {}) | LADDERS).items():
+        for ladder in ladders:
+            for value in ladder:
+                tick()
+                trial = holdout.errors(_with_settings(model, chosen | {name: value}))
+                gain, error = mean_and_error(errors - trial, holdout.pairs.users)
+                if not gain > EVIDENCE * error:
+                    break
+                chosen[name], errors = value, trial
+            if name in chosen:
+                break
+    return chosen
+
+
+def _binned(scores: Floats, targets: NDArray[Any], plain: Callable[[Floats], Floats]) -> tuple[Any, Any, Any]:
+    """Groups of ratings with like scores: their score, target and size. Targets are drawn towards the plain curve."""
+    order = np.argsort(scores)
+    groups = np.array_split(order, min(BINS, len(order)))
+    centres = np.array([scores[group].mean(dtype=np.float64) for group in groups])
+    means = np.array([targets[group].mean(dtype=np.float64) for group in groups])
+    trust = len(scores) / (len(scores) + PLAIN_WEIGHT)
+    return centres, trust * means + (1 - trust) * plain(centres), np.array([len(group) for group in groups])
+
+
+def _fit_steps(link: Link, scores: Floats, ratings: Floats) -> Link:
+    """Moves the steps by damped Gauss-Newton. The penalty lets them shift and stretch, and resists finer changes."""
+    if link.high == link.low:
+        return link
+    centres, means, sizes = _binned(scores, ratings, link.rating)
+    shares, start = (means - link.low) / (link.high - link.low), np.array(link.steps)
+    bends = np.diff(np.eye(STEPS), 2, axis=0)
+    penalty = 0.002 * np.eye(STEPS) + 0.5 * bends.T @ bends
+    steps = start.copy()
+    for _ in range(12):
+        climbed = expit((centres[:, None] - steps) / link.softness)
+        slopes = -climbed * (1 - climbed) / (link.softness * STEPS)
+        gradient = slopes.T @ (sizes * (shares - climbed.mean(axis=1))) - penalty @ (steps - start)
+        move = np.linalg.solve(slopes.T @ (sizes[:, None] * slopes) + penalty, gradient)
+        steps += move / max(1, np.abs(move).max() / link.softness)
+    return link.model_copy(update={"steps": steps.tolist()})
+
+
+def _fit_likes(link: Link, scores: Floats, liked: NDArray[np.bool_]) -> Link:
+    """Logistic regression on the score, by Newton's method. The chance never falls as the score rises."""
+    centres, shares, sizes = _binned(scores, liked, link.likes)
+    design = np.column_stack((centres, np.ones_like(centres)))
+    start = np.array([1, -link.like_step]) / link.like_softness
+    weights = start.copy()
+    for _ in range(12):
+        chances = expit(design @ weights)
+        curvature = design.T @ ((sizes * chances * (1 - chances))[:, None] * design) + np.eye(2)
+        move = np.linalg.solve(curvature, design.T @ (sizes * (shares - chances)) - (weights - start))
+        weights += move / max(1, np.abs(move).max())
+    slope = max(float(weights[0]), 0.2)
+    return link.model_copy(update={"like_step": -float(weights[1]) / slope, "like_softness": 1 / slope})

@@ -1,0 +1,203 @@
+"""The one type that every rating model is fitted to. It holds the item side; users are solved when asked for.
+
+A score is f = x·y, for a user's x = [bias, 1, factors] and an item's y = [1, bias, factors], both padded with zeros.
+A context with bias β and factors c adds β + c·x + c·y.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from penchant_models import shards
+from penchant_models.config import Frozen
+from penchant_models.data import FEATURES, PERSONAL, POPULAR, Features, Floats, Indices, Ratings, Scale, read_only
+from penchant_models.features import Encoder
+from penchant_models.kernels import folding
+from penchant_models.link import Link, Response
+
+USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, slice(2, None)
+NO_CONTEXT: Features = {}
+_NO_TABLE = np.zeros((0, 0), np.float32)
+
+
+class FoldIn(Frozen):
+    """How a user's ratings are weighed. Variances are in units of the ratings' own; age counts distinct times."""
+
+    history_power: float = Field(0.5, description="The rated items' implicit vectors add up with weight n^-power")
+    noise: float = Field(0.8, gt=0, description="The variance of a typical user's errors")
+    noise_weight: float = Field(10, gt=0, description="How many of the user's own ratings that guess is worth")
+    shrinkage: float = Field(1, gt=0, description="A factor on the prior precision of the user's factors")
+    bias_shrinkage: float = Field(1, gt=0, description="The same for the user's bias")
+    doubt: float = Field(1, ge=0, description="A factor on the variances of the item vectors")
+    recency: float = Field(0, ge=0, description="A rating weighs 1 / (1 + recency × age)")
+    drift: float = Field(0, ge=0, description="The variance of the wandering part of the user's bias, over the noise's")
+    fade: float = Field(0.05, ge=0, le=1, description="The share of the drift that each new rating forgets")
+    pause: float = Field(0.3, ge=0, le=1, description="The share of the drift that a long pause forgets")
+    carry: float = Field(0.7, ge=0, description="The share of the latest drift that predictions keep")
+
+
+class Posterior(NamedTuple):
+    """One row for each user."""
+
+    vectors: Floats
+    noise: Floats  # the variance of the user's standardised errors
+    sources: NDArray[np.int8]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self)
+
+
+class Line(NamedTuple):
+    """One user in one context: an item with the vector y scores offset + vector·y."""
+
+    vector: Floats
+    offset: float
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A vector for any features: `base`, plus the rows of `table` for the encoder's columns."""
+
+    encoder: Encoder
+    table: Floats
+    base: Floats
+
+    def __call__(self, rows: Sequence[Features]) -> Floats:
+        return self.encoder.embed(rows, self.table) + self.base
+
+
+@dataclass(frozen=True)
+class RatingModel:
+    vectors: Floats  # the trained items' posterior means
+    variances: Floats  # and their variances
+    implicit: Floats  # what having rated each says about a user; no rows if the model has no such term
+    added: Floats  # the added items' vectors, then the unknown item's
+    added_variance: Floats  # of any of those
+    precision: Floats  # of a user's vector around its prior mean
+    user_side: Embedding  # gives that mean
+    item_side: Embedding  # gives an added item's vector
+    context_side: Embedding
+    settings: FoldIn
+    response: Response
+    link: Link
+    scale: Scale
+
+    @property
+    def mean(self) -> float:
+        return self.response.mean
+
+    @property
+    def deviation(self) -> float:
+        return self.response.deviation
+
+    @property
+    def liked(self) -> float:
+        return self.response.liked
+
+    def is_finite(self) -> bool:
+        sides = self.user_side, self.item_side, self.context_side
+        arrays = self.vectors, self.variances, self.implicit, self.added, self.precision
+        return all(
+            np.isfinite(array).all() for array in (*arrays, *(part for s in sides for part in (s.table, s.base)))
+        )
+
+    def with_items(self, features: Sequence[Features]) -> Self:
+        """The trained items and exactly these added ones. One with no known feature is like the unknown item."""
+        added = self.item_side([*features, {}])
+        added[(added == self.item_side.base).all(axis=1)] = self.added[-1]
+        return replace(self, added=added)
+
+    def rows(self, items: Indices) -> Floats:
+        """The vectors of trained, added and unknown items."""
+        return self._lookup(self.vectors, self.added, items)
+
+    def row_variances(self, items: Indices) -> Floats:
+        return self._lookup(self.variances, self.added_variance[None], np.where(items < len(self.vectors), items, -1))
+
+    def occasions(self, contexts: Sequence[Features]) -> Floats:
+        """[β, 0, c] for each context. β includes the pairs among the context's own features."""
+        encoder, table = self.context_side.encoder, self.context_side.table
+        sums = encoder.embed(contexts, table)
+        own = encoder.embed(contexts, np.square(table[:, FACTORS]).sum(axis=1, keepdims=True), power=2)
+        sums[:, USER_BIAS] += (np.square(sums[:, FACTORS]).sum(axis=1) - own[:, 0]) / 2
+        return sums
+
+    def fold_in(self, ratings: Ratings) -> Posterior:
+        """Every user's vector, given their ratings and features."""
+        if ratings.n_users <= 1:
+            return self.solve(ratings)
+        parts = shards.run(lambda shard: self.solve(ratings.of_users(*shard)), shards.split(ratings.offsets))
+        return Posterior(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def covariance(self, ratings: Ratings) -> tuple[Floats, float]:
+        """The covariance of one user's vector, and their noise variance."""
+        covariance = np.empty_like(self.precision)
+        return covariance, float(self.solve(ratings, covariance).noise[0])
+
+    def solve(self, ratings: Ratings, covariances: Floats = _NO_TABLE) -> Posterior:
+        """`fold_in` on this thread. It fills `covariances`, if given, with one user's matrix below another's."""
+        count = ratings.n_users
+        vectors, noise, known = self._bases(count), np.empty(count, np.float32), np.empty(count, np.int32)
+        sources = np.full(count, POPULAR, np.int8)
+        if len(self.user_side.table) and any(ratings.user_features):
+            vectors = self.user_side(ratings.user_features)
+            sources[(vectors != self.user_side.base).any(axis=1)] = FEATURES
+        contexts, occasions = ratings.contexts, _NO_TABLE
+        if len(self.context_side.table) and len(ratings.context_table) > 1:
+            used, contexts = np.unique(np.append(contexts, 0), return_inverse=True)
+            contexts, occasions = contexts.astype(np.int32), self.occasions([ratings.context_table[at] for at in used])
+        history = ratings.offsets, ratings.items, ratings.values, ratings.times, contexts
+        folding.fold_in(history, occasions, self._tables, self._knobs, vectors, noise, known, covariances)
+        sources[known > 0] = PERSONAL
+        return Posterior(vectors, noise, sources)
+
+    def line(self, vector: Floats, context: Features = NO_CONTEXT) -> Line:
+        if not (context and len(self.context_side.table)):
+            return Line(vector, 0.0)
+        occasion = self.occasions([context])[0]
+        return Line(vector + occasion, float(vector[FACTORS] @ occasion[FACTORS]))
+
+    def scores(self, line: Line, items: Indices) -> Floats:
+        scores = np.empty(len(items), np.float32)
+        vectors, added = self._tables[:2]
+        folding.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
+        return scores
+
+    def rate(self, line: Line, items: Indices) -> tuple[Floats, Floats]:
+        """The predicted ratings, and the chances that the user likes the items."""
+        scores = self.scores(line, items)
+        return self.link.rating(scores), self.link.likes(scores)
+
+    def _bases(self, count: int) -> Floats:
+        return self.user_side.base[None].repeat(count, axis=0)
+
+    def _lookup(self, trained: Floats, others: Floats, items: Indices) -> Floats:
+        outside = (items < 0) | (items >= len(trained))
+        if not outside.any():
+            return trained.take(items, axis=0)
+        rows = np.empty((len(items), trained.shape[1]), np.float32)
+        rows[~outside] = trained.take(items[~outside], axis=0)
+        rows[outside] = others.take(np.maximum(items[outside] - len(trained), -1), axis=0)
+        return rows
+
+    @cached_property
+    def _tables(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Read-only, as mapped arrays are, so that fresh and loaded models share one compiled signature."""
+        roots = np.full(len(self.precision), self.settings.shrinkage**0.5, np.float32)
+        roots[USER_BIAS] = self.settings.bias_shrinkage**0.5
+        precision = self.precision * np.outer(roots, roots)
+        vectors, added, variances = read_only(self.vectors), read_only(self.added), read_only(self.variances)
+        return vectors, added, variances, read_only(self.implicit), read_only(precision)
+
+    @cached_property
+    def _knobs(self) -> folding.Knobs:
+        response = self.response
+        numbers = {**dict(self.settings), **dict(response), "floor": response.floor}
+        numbers["span"] = response.span if response.logistic else 0
+        return folding.Knobs(*(float(numbers[name]) for name in folding.Knobs._fields))

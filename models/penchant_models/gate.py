@@ -1,0 +1,86 @@
+"""Decides whether a newly trained version may replace the live one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from penchant_models import list_metrics, ranker_fit
+from penchant_models.data import Dataset, Mask, Ratings
+from penchant_models.evaluation import Holdout, mean_and_error
+from penchant_models.fitted import RatingModel
+from penchant_models.ranker import Ranker
+from penchant_models.recommender import Recommender, Trial
+from penchant_models.report import Decision
+
+# A candidate is clearly worse when it loses by the margin, and by that many standard errors more.
+RMSE_MARGIN, NDCG_MARGIN, ERRORS = 0.02, 0.15, 3.0
+LEAST_USERS = 20
+MOST_RATINGS = 500_000
+
+Contender = tuple[RatingModel, Ranker, Holdout]  # the holdout numbers the items as the model does
+
+
+def judge(candidate: Recommender, live: Recommender | None, data: Dataset, fresh: Mask) -> Decision:
+    """Refuses a candidate that is not finite, or clearly worse than the baseline or the live version.
+
+    `fresh` marks the ratings that were stored well after the live version's snapshot. The live version trained on the
+    others, so only held-out fresh ratings can compare the two.
+    """
+    if not all(model.is_finite() for model in candidate.models.values()):
+        return Decision(accepted=False, reason="its arrays are not finite")
+    rivals = []
+    if candidate.trial is not None:
+        trial = candidate.trial
+        for name, holdout, rival in _rivals(trial, live, data, fresh):
+            rivals.append(name)
+            # The final fit has seen the judged ratings. That favours it, so it is broken if it still loses.
+            for ours in ((trial.model, trial.ranker, holdout), (candidate.model, candidate.ranker, holdout)):
+                if fault := _worse_ratings(ours, rival) or _worse_lists(ours, rival):
+                    return Decision(accepted=False, reason=f"clearly worse than {name}: {fault}")
+    reason = f"no worse than {' or '.join(rivals)}" if rivals else "too few ratings to judge it"
+    return Decision(accepted=True, reason=reason)
+
+
+def _rivals(
+    trial: Trial, live: Recommender | None, data: Dataset, fresh: Mask
+) -> Iterator[tuple[str, Holdout, Contender]]:
+    train = data.ratings.where(~trial.held)
+    holdout = Holdout(train, data.ratings.where(trial.held)).sample(MOST_RATINGS)
+    if holdout.held.n_users >= LEAST_USERS:
+        popular = ranker_fit.from_counts(np.bincount(train.items, minlength=len(data.items)))
+        yield "the baseline", holdout, (trial.baseline, popular, holdout)
+    holdout = Holdout(train, data.ratings.where(trial.held & fresh)).sample(MOST_RATINGS)
+    if live is not None and holdout.held.n_users >= LEAST_USERS:
+        trained = set(live.items.ids[: live.trained])
+        items = zip(data.items.ids, data.item_features, strict=True)
+        live = live.with_items({item: features for item, features in items if item not in trained})
+        positions = live.items.find(data.items.ids)
+        theirs = Holdout(*(replace(part, items=positions[part.items]) for part in (holdout.train, holdout.held)))
+        yield "the live version", holdout, (live.model, live.ranker, theirs)
+
+
+def _worse_ratings(ours: Contender, theirs: Contender) -> str | None:
+    own, other = (holdout.errors(model) * np.float64(model.deviation**2) for model, _, holdout in (ours, theirs))
+    loss, error = mean_and_error(own - other * (1 + RMSE_MARGIN) ** 2, ours[2].pairs.users)
+    if loss <= ERRORS * error + (ours[0].deviation / 100) ** 2:
+        return None
+    return f"RMSE {np.sqrt(own.mean()):.4f} against {np.sqrt(other.mean()):.4f}"
+
+
+def _worse_lists(ours: Contender, theirs: Contender) -> str | None:
+    """Both are measured on the same users and hits: the ratings that the candidate takes as liked."""
+    liked = ours[2].held.values >= ours[0].liked
+    own, other = (
+        list_metrics.measure(ranker, model, holdout.train, _all_liked(holdout, liked, model), "quick")
+        for model, ranker, holdout in (ours, theirs)
+    )
+    if own is None or other is None or len(own.gains) < LEAST_USERS:
+        return None
+    loss, error = mean_and_error(other.gains * (1 - NDCG_MARGIN) - own.gains)
+    return f"NDCG@10 {own.ndcg:.4f} against {other.ndcg:.4f}" if loss > ERRORS * error else None
+
+
+def _all_liked(holdout: Holdout, liked: Mask, model: RatingModel) -> Ratings:
+    hits = holdout.held.where(liked)
+    return replace(hits, values=np.full_like(hits.values, model.response.high))

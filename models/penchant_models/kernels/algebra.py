@@ -1,0 +1,103 @@
+"""Small dense algebra on padded rows, shared by the sampler and the fold-in.
+
+A vector is named by a table and a row number, so that no array view is made in an inner loop. Numba's cache does not
+notice edits here: delete `__pycache__` after one.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from penchant_models.data import Floats
+from penchant_models.kernels.lanes import LANES, bounded, load, spread, step, store, total
+
+BATCH = 64  # rows gathered at a time: they stay in the first-level cache
+
+
+@step
+def dot(left: Floats, i: int, right: Floats, j: int) -> float:
+    """left[i] · right[j]"""
+    sums = spread(0)
+    for d in range(0, left.shape[1], LANES):
+        sums += load(left, i, d) * load(right, j, d)
+    return total(sums)  # type: ignore[no-any-return]
+
+
+@step
+def assign(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
+    """target[i] = factor × source[j]"""
+    for d in range(0, target.shape[1], LANES):
+        store(target, i, d, load(source, j, d) * factor)
+
+
+@step
+def add(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
+    """target[i] += factor × source[j]"""
+    for d in range(0, target.shape[1], LANES):
+        store(target, i, d, load(target, i, d) + load(source, j, d) * factor)
+
+
+@step
+def clear(target: Floats, i: int) -> None:
+    """target[i] = 0"""
+    for d in range(0, target.shape[1], LANES):
+        store(target, i, d, 0)
+
+
+@step
+def add_gram(gram: Floats, rows: Floats, count: int) -> None:
+    """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of 8 × 16 that stay in registers."""
+    width = gram.shape[1]
+    for a in range(0, width, 8):
+        for d in range(0, width, LANES):
+            s0, s1, s2, s3 = load(gram, a, d), load(gram, a + 1, d), load(gram, a + 2, d), load(gram, a + 3, d)
+            s4, s5, s6, s7 = load(gram, a + 4, d), load(gram, a + 5, d), load(gram, a + 6, d), load(gram, a + 7, d)
+            for j in range(count):
+                row = load(rows, j, d)
+                s0 += row * rows[j, np.uintp(a)]
+                s1 += row * rows[j, np.uintp(a + 1)]
+                s2 += row * rows[j, np.uintp(a + 2)]
+                s3 += row * rows[j, np.uintp(a + 3)]
+                s4 += row * rows[j, np.uintp(a + 4)]
+                s5 += row * rows[j, np.uintp(a + 5)]
+                s6 += row * rows[j, np.uintp(a + 6)]
+                s7 += row * rows[j, np.uintp(a + 7)]
+            store(gram, a, d, s0)
+            store(gram, a + 1, d, s1)
+            store(gram, a + 2, d, s2)
+            store(gram, a + 3, d, s3)
+            store(gram, a + 4, d, s4)
+            store(gram, a + 5, d, s5)
+            store(gram, a + 6, d, s6)
+            store(gram, a + 7, d, s7)
+
+
+@step
+def invert(matrix: Floats) -> None:
+    """Inverts a positive definite matrix in place, by Gauss-Jordan elimination."""
+    for pivot in range(len(matrix)):
+        inverse = np.float32(1) / matrix[pivot, pivot]
+        matrix[pivot, pivot] = 1
+        assign(matrix, pivot, matrix, pivot, inverse)
+        for row in range(len(matrix)):
+            if row != pivot:
+                factor = matrix[row, pivot]
+                add(matrix, row, matrix, pivot, -factor)
+                matrix[row, pivot] = -factor * inverse
+
+
+@step
+def logistic(x: Any) -> Any:
+    """σ(x) in every lane, to about 1e-6: e⁻ˣ is the series of e^(−x/32), squared five times."""
+    y = bounded(x, 20) * (-1 / 32)
+    power = (((((y * (1 / 720) + 1 / 120) * y + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1) * y + 1
+    for _ in range(5):
+        power *= power
+    return spread(1) / (power + 1)
+
+
+@step
+def respond(scores: Any, floor: float, span: float) -> tuple[Any, Any]:
+    """The standardised rating g(f) = floor + span σ(4f / span) in every lane, and its slope g'(f)."""
+    share = logistic(scores * (4 / span))
+    return share * span + floor, share * (spread(1) - share) * 4

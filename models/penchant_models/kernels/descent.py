@@ -1,0 +1,39 @@
+"""Stochastic gradient descent for PMF."""
+
+import numpy as np
+
+from penchant_models.data import Floats, Indices
+from penchant_models.kernels.algebra import dot, respond
+from penchant_models.kernels.lanes import LANES, kernel, load, store
+
+
+@kernel
+def descend(
+    ratings: tuple[Indices, Indices, Floats],
+    users: Floats,
+    items: Floats,
+    rates: Floats,
+    penalty: float,
+    floor: float,
+    span: float,
+) -> None:
+    """One step for each rating on ½ (z − g(x·y))² + ½ penalty (|x|² + |y|²), where g is the logistic response.
+
+    `rates` has a row for users and one for items, with a step size for each coordinate: zero pins it. Sixteen ratings
+    go at a time, so that their logistic functions are one vector operation.
+    """
+    rating_users, rating_items, targets = ratings
+    batch = np.zeros((2, LANES), np.float32)
+    for start in range(0, len(targets), LANES):
+        size = min(LANES, len(targets) - start)
+        for j in range(size):
+            batch[0, j] = dot(users, rating_users[start + j], items, rating_items[start + j])
+            batch[1, j] = targets[start + j]
+        response, slope = respond(load(batch, 0, 0), floor, span)
+        store(batch, 0, 0, (load(batch, 1, 0) - response) * slope)
+        for j in range(size):
+            user, item, pull = rating_users[start + j], rating_items[start + j], batch[0, j]
+            for d in range(0, users.shape[1], LANES):
+                x, y = load(users, user, d), load(items, item, d)
+                store(users, user, d, x + (y * pull - x * penalty) * load(rates, 0, d))
+                store(items, item, d, y + (x * pull - y * penalty) * load(rates, 1, d))

@@ -1,0 +1,100 @@
+"""From a model's unbounded score to a rating, a chance of liking, and an interval."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field
+
+from penchant_models.config import Frozen
+from penchant_models.data import Floats
+from penchant_models.kernels import folding
+from penchant_models.kernels.lanes import LANES
+
+STEPS = LANES
+LIKED_AT_MOST = 0.75
+
+
+class Response(Frozen):
+    """How a model's score f explains the standardised rating z = (r − mean) / deviation while it is fitted.
+
+    Either z ≈ f, or, if `logistic`, z ≈ floor + span σ(4f / span). That is PMF's t ≈ σ(f) for ratings mapped to [0, 1],
+    in units that make no hyperparameter depend on the scale.
+    """
+
+    low: float  # the extremes of the training ratings
+    high: float
+    mean: float
+    deviation: float = Field(gt=0)
+    logistic: bool = False
+
+    @classmethod
+    def of(cls, values: Floats, logistic: bool = False) -> Self:
+        low, high = float(values.min()), float(values.max())
+        mean, deviation = float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64))
+        deviation = max(deviation, (high - low) / 20) if high > low else abs(mean) / 4 or 1.0
+        return cls(low=low, high=high, mean=mean, deviation=deviation, logistic=logistic)
+
+    @property
+    def span(self) -> float:
+        return max((self.high - self.low) / self.deviation, 1.0)
+
+    @property
+    def floor(self) -> float:
+        return ((self.low + self.high) / 2 - self.mean) / self.deviation - self.span / 2
+
+    @property
+    def liked(self) -> float:
+        """Ratings from here up are liked: those above average, and the top quarter of the range in any case."""
+        return min(self.mean, self.low + LIKED_AT_MOST * (self.high - self.low))
+
+    def standardise(self, values: Floats) -> Floats:
+        return (values - np.float32(self.mean)) / np.float32(self.deviation)
+
+    def score_for(self, ratings: ArrayLike) -> Floats:
+        """The inverse: the scores that explain these ratings."""
+        standard = self.standardise(np.asarray(ratings, np.float32))
+        if not self.logistic:
+            return standard
+        share = np.clip((standard - self.floor) / self.span, 0.01, 0.99)
+        return np.asarray(np.log(share / (1 - share)) * self.span / 4, np.float32)
+
+
+class Link(Frozen):
+    """rating = low + (high − low) mean_c σ((f − θ_c) / softness), and P(likes) = σ((f − like_step) / like_softness).
+
+    With all steps θ in one place it is PMF's link; spread out, they make a line that bends at the scale's ends.
+    """
+
+    low: float
+    high: float
+    steps: list[float] = Field(min_length=STEPS, max_length=STEPS)
+    softness: float = Field(gt=0)
+    like_step: float
+    like_softness: float = Field(0.5, gt=0)
+    reach: float = Field(1.25, ge=0, description="Half an 80% interval, in predictive standard deviations")
+
+    @classmethod
+    def plain(cls, response: Response) -> Self:
+        """The link that follows the model's own response."""
+        if response.logistic:
+            steps, softness = np.zeros(STEPS), response.span / 4
+        else:
+            steps, softness = response.floor + response.span * (np.arange(STEPS) + 0.5) / STEPS, response.span / 20
+        like_step = float(response.score_for(response.liked))
+        return cls(low=response.low, high=response.high, steps=steps.tolist(), softness=softness, like_step=like_step)
+
+    def rating(self, scores: ArrayLike) -> Floats:
+        flat = np.ascontiguousarray(scores, np.float32)
+        ratings = np.empty_like(flat)
+        folding.climb(flat.ravel(), self._steps, self.softness, self.low, self.high, ratings.ravel())
+        return ratings
+
+    def likes(self, scores: ArrayLike) -> Floats:
+        odds = (self.like_step - np.asarray(scores, np.float32)) / self.like_softness
+        return np.asarray(1 / (1 + np.exp(np.minimum(odds, 30))), np.float32)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        return np.array([self.steps], np.float32)

@@ -1,0 +1,98 @@
+"""Predicted ratings and their intervals, for many users and items at once."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant_models import shards
+from penchant_models.data import FEATURES, POPULAR, Features, Floats, IdMap, Indices, Ratings, context_key
+from penchant_models.fitted import FACTORS, RatingModel
+from penchant_models.kernels import folding
+
+USERS_AT_ONCE = 256  # each has a covariance matrix in memory
+
+
+class Pairs(NamedTuple):
+    """What to predict. `contexts` are positions in `context_table`."""
+
+    users: Indices
+    items: Indices
+    contexts: Indices
+    context_table: Sequence[Features]
+
+    @classmethod
+    def of(cls, users: Indices, items: Indices, contexts: Sequence[Features] | None = None) -> "Pairs":
+        users, items = np.asarray(users, np.int32), np.asarray(items, np.int32)
+        if not contexts or not any(contexts):
+            return cls(users, items, np.zeros_like(items), ({},))
+        keys = [context_key(context) for context in contexts]
+        table = dict(zip(keys, contexts, strict=True))
+        return cls(users, items, IdMap(table).find(keys), list(table.values()))
+
+    @classmethod
+    def rated_in(cls, ratings: Ratings) -> "Pairs":
+        return cls(ratings.users(), ratings.items, ratings.contexts, ratings.context_table)
+
+
+class Forecast(NamedTuple):
+    scores: Floats
+    spreads: Floats  # the standard deviation of the real standardised rating around its prediction
+    sources: NDArray[np.int8]
+
+
+class Predictions(NamedTuple):
+    """`low` to `high` is an 80% interval for the real rating. `source` holds positions in `data.SOURCES`."""
+
+    rating: Floats
+    low: Floats
+    high: Floats
+    source: NDArray[np.int8]
+
+
+def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool = True) -> Forecast:
+    """Folds in the users of `ratings`, and scores the pairs. Without `spreads`, those are left at zero."""
+    size, width = len(pairs.items), len(model.precision)
+    result = Forecast(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int8))
+    order = np.argsort(pairs.users, kind="stable")
+    starts = np.searchsorted(pairs.users[order], np.arange(ratings.n_users + 1))
+
+    def work(shard: tuple[int, int]) -> None:
+        first, last = shard
+        covariances = np.empty(((last - first) * width * spreads, width), np.float32)
+        posterior = model.solve(ratings.of_users(first, last), covariances)
+        at = order[starts[first] : starts[last]]
+        users, items = pairs.users[at] - np.int32(first), pairs.items[at]
+        rows, vectors = model.rows(items), posterior.vectors.take(users, axis=0)
+        result.sources[at] = _sources(model, items, rows, posterior.sources[users])
+        if len(model.context_side.table):
+            used, contexts = np.unique(pairs.contexts[at], return_inverse=True)
+            occasions = model.occasions([pairs.context_table[context] for context in used])[contexts]
+            result.scores[at] = np.einsum("ij,ij->i", rows, occasions)
+            rows[:, FACTORS] += occasions[:, FACTORS]
+        result.scores[at] += np.einsum("ij,ij->i", rows, vectors)
+        if spreads:
+            variances = np.empty(len(at), np.float32)
+            folding.score_variances(covariances, users, rows, variances)
+            variances += np.einsum("ij,ij,ij->i", model.row_variances(items), vectors, vectors)
+            result.spreads[at] = np.sqrt(np.maximum(variances, 0) + posterior.noise[users])
+
+    cuts = {*range(0, ratings.n_users, USERS_AT_ONCE), *(stop for _, stop in shards.split(ratings.offsets))}
+    shards.run(work, list(pairwise(sorted(cuts))))
+    return result
+
+
+def predictions(model: RatingModel, forecast: Forecast) -> Predictions:
+    reach = forecast.spreads * np.float32(model.link.reach * model.deviation)
+    rating = model.link.rating(forecast.scores)
+    low, high = np.maximum(rating - reach, model.scale.low), np.minimum(rating + reach, model.scale.high)
+    return Predictions(rating, low, high, forecast.sources)
+
+
+def _sources(model: RatingModel, items: Indices, rows: Floats, of_users: NDArray[np.int8]) -> NDArray[np.int8]:
+    """A trained item's prediction rests on what is known of the user. Any other's rests on its features, if any."""
+    sources, outside = of_users, (items < 0) | (items >= len(model.vectors))
+    sources[outside] = np.where((rows[outside] != model.added[-1]).any(axis=1), FEATURES, POPULAR)
+    return sources

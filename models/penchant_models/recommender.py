@@ -1,0 +1,145 @@
+"""A trained version: its rating models, its ranker and its report, behind one immutable object."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from penchant_models import explain, lists, onboarding, similar
+from penchant_models.data import SOURCES, Features, IdMap, Indices, Mask, Ratings, Scale
+from penchant_models.errors import ModelError
+from penchant_models.fitted import RatingModel
+from penchant_models.lists import Query, Ranked, Taste
+from penchant_models.prediction import Pairs, Predictions, forecast, predictions
+from penchant_models.ranker import Ranker
+from penchant_models.report import Report
+
+
+class Prediction(NamedTuple):
+    item: str
+    rating: float
+    low: float
+    high: float
+    source: str
+
+
+class Recommendation(NamedTuple):
+    item: str
+    score: float
+    rating: float
+    source: str
+
+
+class Trial(NamedTuple):
+    """What the served model, the baseline and the ranker were before they saw the `held` rows. It is not saved."""
+
+    held: Mask
+    model: RatingModel
+    baseline: RatingModel
+    ranker: Ranker
+
+
+@dataclass(frozen=True, repr=False)
+class Recommender:
+    """It knows items but no users: a user is whatever ratings and features are passed in."""
+
+    items: IdMap  # the trained ones, then the added ones
+    models: Mapping[str, RatingModel]
+    algorithm: str  # the one that answers
+    ranker: Ranker
+    report: Report
+    trial: Trial | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Recommender: {self.algorithm}, {len(self.items)} items>"
+
+    @property
+    def model(self) -> RatingModel:
+        return self.models[self.algorithm]
+
+    @property
+    def algorithms(self) -> tuple[str, ...]:
+        return tuple(self.models)
+
+    @property
+    def scale(self) -> Scale:
+        return self.model.scale
+
+    @property
+    def trained(self) -> int:
+        return len(self.model.vectors)
+
+    def using(self, algorithm: str) -> Self:
+        """The same version, answering with another of its models."""
+        if algorithm not in self.models:
+            raise ModelError(f"this version has no {algorithm} model, only {', '.join(self.models)}")
+        return replace(self, algorithm=algorithm)
+
+    def with_items(self, features: Mapping[str, Features]) -> Self:
+        """The trained items, and then exactly these others, which are known by their features alone."""
+        items = IdMap((*self.items.ids[: self.trained], *features))
+        if len(items.positions) < len(items):
+            raise ModelError("an item that was trained cannot be added")
+        rows = list(features.values())
+        models = {name: model.with_items(rows) for name, model in self.models.items()}
+        return replace(self, items=items, models=models, ranker=self.ranker.with_items(rows))
+
+    def predict(
+        self,
+        ratings: Mapping[str, float],
+        items: Sequence[str],
+        *,
+        features: Features | None = None,
+        context: Features | None = None,
+    ) -> list[Prediction]:
+        """How a user with these ratings, by item id, would rate `items`."""
+        users, contexts = np.zeros(len(items), np.int32), [context or {}] * len(items)
+        *numbers, sources = self.predict_at(self.history(ratings, features), users, self.items.find(items), contexts)
+        rows = zip(items, *(column.tolist() for column in numbers), (SOURCES[code] for code in sources), strict=True)
+        return [Prediction(*row) for row in rows]
+
+    def recommend(
+        self,
+        ratings: Mapping[str, float],
+        n: int = 10,
+        *,
+        features: Features | None = None,
+        context: Features | None = None,
+        exclude: Iterable[str] = (),
+    ) -> list[Recommendation]:
+        """The best `n` unrated items for a user with these ratings, by item id."""
+        excluded = self.items.find(exclude)
+        query = Query(n=n, exclude=excluded[excluded >= 0], context=context or {})
+        best = self.top([self.taste(self.history(ratings, features))], query)
+        rows = zip(best.items, best.scores.tolist(), best.ratings.tolist(), best.sources, strict=True)
+        return [Recommendation(self.items.ids[at], score, rating, SOURCES[code]) for at, score, rating, code in rows]
+
+    def predict_at(
+        self, ratings: Ratings, users: Indices, items: Indices, contexts: Sequence[Features] | None = None
+    ) -> Predictions:
+        """By position: `users` in `ratings`, and `items` in `self.items`, with -1 for an unknown one."""
+        return predictions(self.model, forecast(self.model, ratings, Pairs.of(users, items, contexts)))
+
+    def taste(self, ratings: Ratings) -> Taste:
+        """One user's fold-in, which can be cached for as long as their ratings and this object stay the same."""
+        return lists.taste(self.ranker, self.model, ratings)
+
+    def top(self, tastes: Sequence[Taste], query: Query) -> Ranked:
+        return lists.top(self.ranker, self.model, tastes, query)
+
+    def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[explain.Reason]]:
+        return explain.explain(self.ranker, self.model, taste, items, query)
+
+    def similar_to(self, item: int, query: Query) -> Ranked:
+        return similar.similar_to(self.ranker, self.model, item, query)
+
+    def questions(self, taste: Taste, query: Query) -> Ranked:
+        return onboarding.questions(self.ranker, self.model, taste, query)
+
+    def history(self, ratings: Mapping[str, float], features: Features | None = None) -> Ratings:
+        """One user's ratings by item id, in the form that `taste` and `predict_at` take."""
+        values = np.array(list(ratings.values()), np.float32)
+        if not np.isfinite(values).all():
+            raise ValueError("ratings must be finite numbers")
+        return Ratings.of_user(self.items.find(ratings), values, features)

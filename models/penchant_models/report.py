@@ -1,0 +1,49 @@
+"""What a training run found. Imports neither NumPy nor Numba."""
+
+from pydantic import Field, JsonValue
+
+from penchant_models.config import Frozen
+
+
+class Metrics(Frozen):
+    """Figures on held-out ratings. One that does not apply to a model is None."""
+
+    rmse: float | None = None
+    mae: float | None = None
+    ndcg: float | None = Field(None, description="NDCG@10 over the whole catalogue")
+    recall: float | None = Field(None, description="Recall@10")
+    catalogue_coverage: float | None = Field(None, description="The share of items in anyone's top 10")
+    interval_coverage: float | None = Field(None, description="The share of ratings inside their 80% interval")
+    rmse_by_history: dict[str, float] = Field({}, description="RMSE by how many ratings the user had given")
+
+
+class Point(Frozen):
+    """The validation RMSE after `step` sweeps or epochs."""
+
+    step: int
+    rmse: float
+
+
+class Entry(Frozen):
+    """One row of the leaderboard."""
+
+    algorithm: str
+    params: dict[str, JsonValue] = {}
+    metrics: Metrics | None = None
+    learning_curve: list[Point] = []
+
+
+class Report(Frozen):
+    """The served model, and all that it was compared with. `metrics` is None with too few ratings to validate."""
+
+    algorithm: str
+    params: dict[str, JsonValue] = {}
+    metrics: Metrics | None = None
+    leaderboard: list[Entry] = []
+
+
+class Decision(Frozen):
+    """The gate's verdict on a candidate."""
+
+    accepted: bool
+    reason: str

@@ -1,0 +1,154 @@
+"""What the trainers share: their interface, the layout of their vectors, and the model's terms for cold items."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from penchant_models.data import Features, Floats, Indices, Longs, Ratings, Scale
+from penchant_models.features import Encoder
+from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, FoldIn, RatingModel
+from penchant_models.kernels import sampling
+from penchant_models.kernels.lanes import aligned, padded
+from penchant_models.link import Link, Response
+
+LEAST_ITEMS = 3  # that must share a feature for it to be used
+PINNED = 1e6  # the prior precision of a coordinate that must not move
+COLD_PENALTY = 10.0
+COLD_ROUNDS = 20
+
+
+class Trainer(Protocol):
+    def step(self) -> None:
+        """One sweep or epoch."""
+
+    def model(self) -> RatingModel:
+        """The model as it stands. Later steps do not change it."""
+
+    def move_to(self, ratings: Ratings) -> None:
+        """Later steps learn from these ratings, which are of the same users and items."""
+
+
+def free_columns(bias: int | None, rank: int) -> Indices:
+    """The coordinates that one side learns: its bias, if it has one, and the factors."""
+    return np.array([*([] if bias is None else [bias]), *range(FACTORS.start, FACTORS.start + rank)], np.int32)
+
+
+def initial_vectors(count: int, bias: int, rank: int, spread: float, random: np.random.Generator) -> Floats:
+    """No bias, a 1 to meet the other side's bias, and small random factors."""
+    vectors = aligned(count, padded(FACTORS.start + rank))
+    vectors[:, ITEM_BIAS if bias == USER_BIAS else USER_BIAS] = 1
+    vectors[:, FACTORS][:, :rank] = random.standard_normal((count, rank), np.float32) * spread
+    return vectors
+
+
+def embed_precision(block: NDArray[Any], free: Indices, width: int) -> Floats:
+    """A precision over all coordinates, from one over the free ones."""
+    precision = np.diag(np.full(width, PINNED, np.float32))
+    precision[np.ix_(free, free)] = block
+    return precision
+
+
+def history_matrix(ratings: Ratings, n_items: int) -> csr_array:
+    """Users × items: how many ratings the user gave the item."""
+    ones = np.ones(len(ratings), np.float32)
+    matrix = csr_array((ones, ratings.items.copy(), ratings.offsets.astype(np.int32)), (ratings.n_users, n_items))
+    matrix.sum_duplicates()
+    return matrix
+
+
+def normalised(matrix: csr_array, power: float) -> csr_array:
+    """Each row, divided by a power of its sum."""
+    matrix = matrix.tocsr()
+    factors = np.maximum(matrix.sum(axis=1), 1).astype(np.float32) ** np.float32(-power)
+    return csr_array(
+        (matrix.data * factors.repeat(np.diff(matrix.indptr)), matrix.indices, matrix.indptr), matrix.shape
+    )
+
+
+def by_column(matrix: csr_array) -> tuple[Longs, Indices, Floats]:
+    columns = matrix.tocsc()
+    return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False), columns.data
+
+
+def ridge_round(columns: tuple[Longs, Indices, Floats], penalty: float, table: Floats, residuals: Floats) -> None:
+    """One round of coordinate descent on |residuals|² + penalty |table|²."""
+    penalties = np.full((1, table.shape[1]), penalty, np.float32)
+    sampling.draw_features(columns, np.zeros(len(table), np.int32), penalties, table[:0], table, residuals)
+
+
+def constant(base: Floats) -> Embedding:
+    """An embedding that knows no features."""
+    return Embedding(Encoder(), np.zeros((0, len(base)), np.float32), base)
+
+
+class Catalogue:
+    """Makes models of a data set's items, once a trainer has found their vectors."""
+
+    def __init__(self, features: Sequence[Features], scale: Scale) -> None:
+        self.size, self.scale = len(features), scale
+        self.encoder = Encoder.fit(features, LEAST_ITEMS)
+        self.attributes = self.encoder.matrix(features)
+
+    def model(
+        self,
+        vectors: Floats,
+        variances: Floats,
+        counts: Longs,
+        *,
+        user_side: Embedding,
+        precision: Floats,
+        settings: FoldIn,
+        response: Response,
+        implicit: Floats | None = None,
+        context_side: Embedding | None = None,
+    ) -> RatingModel:
+        """An item that nobody rated gets the regression of the vectors on the attributes, in which much-rated items
+        weigh more, as they will in future ratings. With no attributes, it is like the least rated items."""
+        width, rated = vectors.shape[1], counts > 0
+        base, table = self._regress(vectors, counts)
+        unknown, cold_variance = base, np.where(np.arange(width) == ITEM_BIAS, np.float32(0.2), np.float32(0))
+        if rated.any():
+            rare = rated & (counts <= np.quantile(counts[rated], 0.2))
+            unknown = vectors[rare].mean(axis=0, dtype=np.float64).astype(np.float32)
+            cold_variance = variances[rare].mean(axis=0) + vectors[rare].var(axis=0)
+
+        vectors, variances = _copy(vectors), _copy(variances)
+        attributes = self.attributes[np.flatnonzero(~rated)]
+        vectors[~rated] = np.where(np.diff(attributes.indptr)[:, None] > 0, attributes @ table + base, unknown)
+        variances[~rated] = cold_variance
+        return RatingModel(
+            vectors=vectors,
+            variances=variances,
+            implicit=aligned(0, width) if implicit is None else _copy(implicit),
+            added=unknown[None],
+            added_variance=cold_variance,
+            precision=precision,
+            user_side=user_side,
+            item_side=Embedding(self.encoder, table, base),
+            context_side=context_side or constant(np.zeros(width, np.float32)),
+            settings=settings,
+            response=response,
+            link=Link.plain(response),
+            scale=self.scale,
+        )
+
+    def _regress(self, vectors: Floats, counts: Longs) -> tuple[Floats, Floats]:
+        table = aligned(len(self.encoder), vectors.shape[1])
+        if not counts.any():
+            return np.eye(1, vectors.shape[1], USER_BIAS, np.float32)[0], table
+        base = (counts @ vectors / counts.sum()).astype(np.float32)
+        if len(table):
+            weights = np.sqrt(counts / counts.mean(), dtype=np.float32)[:, None]
+            columns, residuals = by_column(self.attributes * weights), (vectors - base) * weights
+            for _ in range(COLD_ROUNDS):
+                ridge_round(columns, COLD_PENALTY, table, residuals)
+        return base, table
+
+
+def _copy(table: Floats) -> Floats:
+    copy = aligned(*table.shape)
+    copy[:] = table
+    return copy
