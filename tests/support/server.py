@@ -125,7 +125,7 @@ class Server:
 
     def call(self, method, path, body=None, **query):
         answer = self.http.request(method, path, json=body, params=query or None)
-        assert answer.is_success, f"{answer.text}\n{self.process.log[-3000:]}"
+        assert answer.is_success, self.process.log[-3000:] if answer.status_code == 500 else answer.text
         return answer.json()
 
     def get(self, path, **query):

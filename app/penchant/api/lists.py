@@ -1,10 +1,7 @@
 """/recommend, /similar and /onboard"""
 
-from typing import Annotated
-
-from fastapi import Query
-
 from penchant.api.access import require
+from penchant.api.queries import QueryOf
 from penchant.api.routing import Call, PathId, needs, resource
 from penchant.schemas.serving import (
     ListOptions,
@@ -19,15 +16,19 @@ from penchant.serving import answers
 from penchant.serving.answers import Document
 
 router = resource("lists")
+recommend_query, list_query = QueryOf(RecommendQuery), QueryOf(ListQuery)
 
 QUICK_LENGTH = 200
 QUICK_RATINGS = 1000
 QUICK_GROUP = 5
 
 
-@router.get("/recommend/{user:id}", response_model=Recommendations, openapi_extra=needs("read"))
-async def recommend(call: Call, user: PathId, query: Annotated[RecommendQuery, Query()]) -> Document:
+@router.get(
+    "/recommend/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | recommend_query.openapi
+)
+async def recommend(call: Call, user: PathId) -> Document:
     """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
+    query = recommend_query(call)
     _guard_ratings(call, user, query)
     return await call.service.answer(
         (user,), query, lambda scene: answers.recommend(scene, user, query), slow=_slow(query)
@@ -43,15 +44,17 @@ async def recommend_for(call: Call, request: RecommendRequest) -> Document:
     return await call.service.answer(users, request, lambda scene: answers.recommend_for(scene, request), slow=slow)
 
 
-@router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=needs("read"))
-async def similar(call: Call, item: PathId, query: Annotated[ListQuery, Query()]) -> Document:
+@router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=needs("read") | list_query.openapi)
+async def similar(call: Call, item: PathId) -> Document:
     """The items most like this one."""
+    query = list_query(call)
     return await call.service.answer((), query, lambda scene: answers.similar(scene, item, query), slow=_slow(query))
 
 
-@router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read"))
-async def onboard(call: Call, user: PathId, query: Annotated[ListQuery, Query()]) -> Document:
+@router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | list_query.openapi)
+async def onboard(call: Call, user: PathId) -> Document:
     """What to ask a user to rate next: items that they probably know, and whose rating says most about them."""
+    query = list_query(call)
     return await call.service.answer(
         (user,), query, lambda scene: answers.onboard(scene, user, scene.taste(user), query), slow=True
     )

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
+from penchant.api.queries import QueryOf
 from penchant.api.routing import Call, needs, resource
 from penchant.schemas.fields import Batch
 from penchant.schemas.serving import ModelChoice, Occasion, OnePrediction, Predictions, PredictQuery
@@ -11,14 +12,16 @@ from penchant.serving import answers
 from penchant.serving.answers import Document
 
 router = resource("predictions")
+predict_query = QueryOf(PredictQuery)
 
 QUICK_PAIRS = 100
 QUICK_USERS = 5
 
 
-@router.get("/predict", response_model=OnePrediction, openapi_extra=needs("read"))
-async def predict_one(call: Call, query: Annotated[PredictQuery, Query()]) -> Document:
+@router.get("/predict", response_model=OnePrediction, openapi_extra=needs("read") | predict_query.openapi)
+async def predict_one(call: Call) -> Document:
     """The rating that a user would give an item."""
+    query = predict_query(call)
     answer = await _predict(call, [Occasion(user=query.user, item=query.item)], query)
     return {"model_version": answer["model_version"], **answer["predictions"][0]}
 
