@@ -19,7 +19,7 @@ router = resource("lists")
 recommend_query, list_query = QueryOf(RecommendQuery), QueryOf(ListQuery)
 
 QUICK_LENGTH = 200
-QUICK_RATINGS = 1000
+QUICK_BODY_BYTES = 16_384
 QUICK_GROUP = 5
 
 
@@ -40,7 +40,7 @@ async def recommend_for(call: Call, request: RecommendRequest) -> Document:
     """A list for a stored user, a visitor or a group, with every option. Nothing is stored."""
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
-    slow = _slow(request) or len(users) > QUICK_GROUP or len(request.ratings) > QUICK_RATINGS
+    slow = _slow(request) or len(users) > QUICK_GROUP or len(await call.body()) > QUICK_BODY_BYTES
     return await call.service.answer(users, request, lambda scene: answers.recommend_for(scene, request), slow=slow)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from penchant import metrics
 from penchant.schemas.serving import ListOptions, Occasion, RankingOptions, RecommendRequest
 from penchant.serving.scene import Scene
 from penchant_models.data import IdMap, Indices
@@ -23,7 +24,10 @@ def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
         scene.recommender.items.find(row.item for row in asked),
         [row.context or {} for row in asked] if any(row.context for row in asked) else None,
     )
-    columns = scene.shown(found.rating), scene.shown(found.low), scene.shown(found.high), scene.sources(found.source)
+    sources = scene.sources(found.source)
+    for source in set(sources):
+        metrics.ANSWERS[source].inc(sources.count(source))
+    columns = scene.shown(found.rating), scene.shown(found.low), scene.shown(found.high), sources
     predictions = [
         {"user": row.user, "item": row.item, "rating": rating, "low": low, "high": high, "source": source}
         for row, rating, low, high, source in zip(asked, *columns, strict=True)
@@ -76,6 +80,8 @@ def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: Rankin
     )
     ranked = scene.recommender.top(tastes, query)
     entries = _entries(scene, ranked)
+    if entries:
+        metrics.ANSWERS[entries[0]["source"]].inc()
     if options.explain:
         for entry, reasons in zip(entries, scene.recommender.explain(tastes[0], ranked.items, query), strict=True):
             ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))

@@ -1,5 +1,6 @@
 """One version joined with the catalogue at one revision: item keys, ids and filters as the model's positions."""
 
+import hashlib
 import itertools
 import threading
 from collections.abc import Collection, Sequence
@@ -94,15 +95,15 @@ class Edition:
         return factors.clip(1e-12, 1e12).astype(np.float32)
 
     def _matching(self, where: Where) -> Mask:
-        spelled = to_json(where)
+        digest = hashlib.sha256(to_json(where)).digest()
         with self._lock:
-            if spelled not in self._masks:
+            if digest not in self._masks:
                 mask = np.ones(self._size, np.bool_)
                 for name, condition in where.items():
                     required, refused = self.catalogue.keys_for(name, condition)
                     mask &= np.logical_and.reduce([~self._marking(refused), *map(self._marking, required)])
-                self._masks[spelled] = mask
-            return self._masks[spelled]
+                self._masks[digest] = mask
+            return self._masks[digest]
 
     def _marking(self, keys: Indices) -> Mask:
         mask = np.zeros(self._size + 1, np.bool_)

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from penchant_models.recommender import Recommender
 from sqlalchemy import Connection
 
+from penchant import metrics
 from penchant.serving.edition import Edition
 from penchant.store import histories
 from penchant.store.histories import Head, History
@@ -45,7 +46,9 @@ class Profiles:
         with self._lock:
             cached = self._tastes.get(history.user)
         if cached and cached[0] == stamp:
+            metrics.CACHE["hit"].inc()
             return cached[1]
+        metrics.CACHE["miss"].inc()
         taste = recommender.taste(histories.as_ratings([history], edition.positions))
         self._keep(self._tastes, history.user, (stamp, taste))
         return taste

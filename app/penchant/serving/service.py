@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
+from penchant import metrics
 from penchant.errors import Unavailable
 from penchant.schemas.fields import Written
 from penchant.schemas.serving import ModelChoice
@@ -53,7 +54,11 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.scene(users, choice)))
 
     async def rate(self, batch: ratings.Batch) -> Written:
-        return await self._writes.submit(batch)
+        written = await self._writes.submit(batch)
+        for outcome, count in written:
+            if count:
+                metrics.WRITTEN[outcome].inc(count)
+        return written
 
     def _look_up(
         self, conn: Connection, users: Collection[str], longest: int | None = None
