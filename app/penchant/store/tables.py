@@ -139,3 +139,12 @@ keys = _numbered(
     _required("created_at", BigInteger),
     Column("revoked_at", BigInteger),
 )
+
+# The console's sign-ins: the digest of a cookie, and of the key that it stands for.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("key_digest", Text),
+    _required("expires_at", BigInteger),
+)
