@@ -1,5 +1,8 @@
-"""The web console."""
+"""The web console: server-rendered pages over the same functions as the API."""
 
 from fastapi import APIRouter
 
-router = APIRouter()
+from penchant.console import assets, explore, models, overview, sign_in, try_it
+
+_PARTS = overview, models, explore, try_it, sign_in, assets
+router = APIRouter(routes=[route for part in _PARTS for route in part.router.routes])

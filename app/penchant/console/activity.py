@@ -1,0 +1,24 @@
+"""What training is doing now. Open pages ask for it again every second or two."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from penchant import limits
+from penchant.schemas.training import Job
+from penchant.store import jobs, state
+
+RECENT_JOBS = 8
+
+
+class Activity(NamedTuple):
+    open: list[Job]  # in the order in which they run
+    ended: list[Job]  # the newest first
+    stamp: str  # changes when the rest of the page is out of date
+
+
+def read(conn: Connection) -> Activity:
+    newest, now = jobs.newest(conn, limits.QUEUED_JOBS + 1 + RECENT_JOBS), state.read(conn)
+    ended = [job for job in newest if job.ended][:RECENT_JOBS]
+    stamp = [job.id for job in ended], now.active_version, now.pinned, state.read_totals(conn).ratings > 0
+    return Activity([job for job in reversed(newest) if not job.ended], ended, str(stamp))

@@ -1,0 +1,124 @@
+"""Explore: search, a user's ratings beside their recommendations, and an item beside its neighbours."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+import numpy as np
+from fastapi import Query, Response
+from sqlalchemy import Connection
+
+from penchant import clock
+from penchant.api.routing import Call, needs
+from penchant.console.lists import compared, described
+from penchant.console.rendering import render, url
+from penchant.console.routing import pages, see
+from penchant.errors import NotFound
+from penchant.schemas.catalogue import Item, ItemChange, ItemsQuery
+from penchant.schemas.fields import Id, Serial, Text, parse_context
+from penchant.schemas.serving import ListOptions, ModelChoice, Occasion, RankingOptions
+from penchant.serving import answers
+from penchant.serving.answers import Document
+from penchant.serving.scene import Scene
+from penchant.store import browsing, items, users, versions
+
+router = pages()
+
+FOUND = 12
+RATINGS_PER_PAGE = 15
+
+Sort = Literal["best", "worst", "newest"]
+
+
+@router.get("/console/explore", openapi_extra=needs("admin"))
+def explore(call: Call, q: Text = "") -> Response:
+    if q:
+        found = [item.model_dump() for item in call.db.peek(_find_items, q)]
+    else:
+        popular = answers.recommend(call.service.scene((), ModelChoice()), None, RankingOptions(n=FOUND))
+        found = described(call.db, popular["items"])
+    return render(call, "explore", q=q, most=FOUND, items=found, users=call.db.peek(browsing.find_users, q, FOUND))
+
+
+@router.get("/console/user", openapi_extra=needs("admin"))
+def show_user(
+    call: Call,
+    id: Id,
+    version: Serial | None = None,
+    against: Serial | None = None,
+    sort: Sort = "best",
+    page: Annotated[int, Query(ge=1, lt=2**31)] = 1,
+) -> Response:
+    user, kept = call.db.read(lambda conn: (users.get(conn, id), versions.every(conn)))
+    scene = call.service.scene([id], ModelChoice(version=version))
+    entries, others = _recommended(call, scene, id), None
+    if against:
+        others = _recommended(call, call.service.scene([id], ModelChoice(version=against)), id)
+        entries, others = compared(entries, others), compared(others, entries)
+    return render(
+        call,
+        "user",
+        user=user,
+        here={"id": id, "version": version, "against": against, "sort": sort, "page": page},
+        kept=kept,
+        scale=scene.state,
+        shown=scene.edition.version,
+        entries=entries,
+        others=others,
+        ratings=_ratings(scene, id, sort, page),
+        per_page=RATINGS_PER_PAGE,
+    )
+
+
+@router.get("/console/item", openapi_extra=needs("admin"))
+def show_item(call: Call, id: Id) -> Response:
+    item, (total, counts) = call.db.read(lambda conn: (items.get(conn, id), browsing.item_rating_counts(conn, id)))
+    scene = call.service.scene((), ModelChoice())
+    return render(
+        call,
+        "item",
+        item=item,
+        total=total,
+        counts=counts,
+        mean=np.average(list(counts), weights=list(counts.values())) if total else None,
+        scale=scene.state,
+        shown=scene.edition.version,
+        neighbours=described(call.db, answers.similar(scene, id, ListOptions())["items"]),
+    )
+
+
+@router.post("/console/item", openapi_extra=needs("admin"))
+def hide_item(call: Call, id: Id, hidden: bool) -> Response:
+    call.db.write(items.patch, id, ItemChange(hidden=hidden))
+    return see(url("item", id=id))
+
+
+def _find_items(conn: Connection, text: str) -> list[Item]:
+    """The item with this id comes first, however many titles match."""
+    found = items.page(conn, ItemsQuery(q=text, limit=FOUND)).items
+    with suppress(NotFound):
+        found = [items.get(conn, text), *(item for item in found if item.item != text)]
+    return found[:FOUND]
+
+
+def _recommended(call: Call, scene: Scene, user: str) -> list[Document]:
+    """The user's list, with reasons and intervals."""
+    entries = answers.recommend(scene, user, RankingOptions(explain=True))["items"]
+    predicted = answers.predict(scene, [Occasion(user=user, item=entry["item"]) for entry in entries])["predictions"]
+    return described(call.db, [more | entry for entry, more in zip(entries, predicted, strict=True)])
+
+
+def _ratings(scene: Scene, user: str, sort: Sort, page: int) -> list[Document]:
+    """One page of the very ratings that the list was made from."""
+    history, catalogue = scene.history(user), scene.edition.catalogue.by_key
+    keys, values, times = history.rows.T
+    order = np.lexsort((-times, {"best": -values, "worst": values, "newest": -times}[sort]))
+    return [
+        stored._asdict()
+        | {
+            "rating": values[row],
+            "timestamp": clock.to_datetime(int(times[row])),
+            "context": parse_context(history.contexts[row] if history.contexts else ""),
+        }
+        for row in order[(page - 1) * RATINGS_PER_PAGE :][:RATINGS_PER_PAGE]
+        if (stored := catalogue.get(int(keys[row])))
+    ]

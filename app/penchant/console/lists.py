@@ -1,0 +1,22 @@
+"""The API's lists, with what a page shows beside each entry."""
+
+from collections.abc import Sequence
+
+from penchant.serving.answers import Document
+from penchant.store import browsing
+from penchant.store.database import Database
+
+
+def described(db: Database, entries: Sequence[Document]) -> list[Document]:
+    """Adds each item's `features`."""
+    features = db.peek(browsing.item_features, [entry["item"] for entry in entries])
+    return [entry | {"features": features.get(entry["item"], {})} for entry in entries]
+
+
+def compared(entries: Sequence[Document], other: Sequence[Document]) -> list[Document]:
+    """Adds `rise`: how many places higher each item stands than in the other list, or None if it is not there."""
+    places = {entry["item"]: place for place, entry in enumerate(other)}
+    return [
+        entry | {"rise": places[entry["item"]] - place if entry["item"] in places else None}
+        for place, entry in enumerate(entries)
+    ]

@@ -1,0 +1,78 @@
+"""Models: the kept versions, how they compare, and the buttons that train and roll back."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import Form, Response
+
+from penchant.api.routing import Call, needs
+from penchant.console import activity
+from penchant.console.charts import Series
+from penchant.console.rendering import render, url
+from penchant.console.routing import pages, see
+from penchant.schemas.fields import Serial
+from penchant.schemas.training import TrainRequest, Version
+from penchant.store import jobs, versions
+from penchant.training import rollback
+
+router = pages()
+
+
+@router.get("/console/models", openapi_extra=needs("admin"))
+def models(call: Call, version: Serial | None = None) -> Response:
+    kept, doing = call.db.read(lambda conn: (versions.every(conn), activity.read(conn)))
+    # A version that has been pruned gives way to the live one, so that an open page outlasts it.
+    chosen = max(kept, key=lambda one: (one.version == version, one.active), default=None)
+    return render(
+        call,
+        "models",
+        kept=kept,
+        chosen=chosen,
+        activity=doing,
+        curves=chosen and _learning_curves(chosen),
+        errors=_over_time(kept, "rmse", "baseline"),
+        gains=_over_time(kept, "ndcg", "popularity"),
+    )
+
+
+@router.post("/console/train", openapi_extra=needs("admin"))
+def train(call: Call, request: Annotated[TrainRequest, Form()] = TrainRequest()) -> Response:  # noqa: B008
+    call.db.write(jobs.submit, request)
+    return see(url("models"))
+
+
+@router.post("/console/cancel", openapi_extra=needs("admin"))
+def cancel(call: Call, job: Serial) -> Response:
+    call.db.write(jobs.cancel, job)
+    return see(url("models"))
+
+
+@router.post("/console/activate", openapi_extra=needs("admin"))
+def activate(call: Call, version: Serial) -> Response:
+    rollback.activate(call.db, call.service.artifacts, version)
+    return see(url("models"))
+
+
+@router.post("/console/unpin", openapi_extra=needs("admin"))
+def unpin(call: Call) -> Response:
+    call.db.write(versions.unpin)
+    return see(url("models"))
+
+
+def _learning_curves(version: Version) -> Series:
+    return {
+        entry.algorithm: [(point.step, point.rmse) for point in entry.learning_curve]
+        for entry in version.leaderboard
+        if len(entry.learning_curve) > 1
+    }
+
+
+def _over_time(kept: Sequence[Version], metric: str, rival: str) -> Series:
+    """One figure by version, for the model that each serves and for its rival."""
+    series: dict[str, list[tuple[float, float]]] = {}
+    for version in reversed(kept):
+        names = {version.algorithm: "served", rival: rival}
+        for entry in version.leaderboard:
+            if entry.algorithm in names and (value := getattr(entry.metrics, metric, None)) is not None:
+                series.setdefault(names[entry.algorithm], []).append((version.version, value))
+    return series

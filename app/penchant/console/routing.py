@@ -1,0 +1,86 @@
+"""The route class of every page: it refuses other sites' posts, checks the sign-in, and shows errors as pages."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+
+from penchant.api.access import require
+from penchant.api.routing import Call
+from penchant.console.rendering import COOKIE, render
+from penchant.errors import Forbidden, Invalid, PenchantError, Unauthorized
+from penchant.schemas.fields import name_causes
+from penchant.store import sign_ins
+
+FORM_BYTES = 2**16
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:;"
+        " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # with `no-referrer`, browsers would post with `Origin: null`
+    "Cache-Control": "no-store",
+}
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        needed = (self.openapi_extra or {})["x-scope"]
+
+        async def guarded(request: Request) -> Response:
+            call = Call(request.scope, request.receive)
+            try:
+                if call.method == "POST" and _is_cross_site(call):
+                    raise Forbidden("the form was sent from another site's page")
+                if needed != "nothing":
+                    require(await call.access.scope_of(call, await _signed_in_key(call)), needed)
+                response = await handle(call)
+            except Unauthorized:
+                back = f"{call.url.path}?{call.url.query}".removesuffix("?") if call.method == "GET" else "/"
+                response = render(call, "sign_in", Unauthorized.status, back=back)
+                response.headers["WWW-Authenticate"] = "Bearer"
+            except RequestValidationError as error:
+                response = _error_page(call, _as_invalid(error.errors()))
+            except PenchantError as error:
+                response = _error_page(call, error)
+            for name, value in _HEADERS.items():
+                response.headers.setdefault(name, value)
+            return response
+
+        return guarded
+
+
+def pages(max_body_size: int = FORM_BYTES) -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False, max_body_size=max_body_size)
+
+
+def see(url: str) -> Response:
+    return RedirectResponse(url, 303)
+
+
+def _as_invalid(causes: Any) -> Invalid:
+    field, message = name_causes(causes)[0]
+    return Invalid(f"{field.removeprefix('query.').removeprefix('body.')}: {message}")
+
+
+def _error_page(call: Call, error: PenchantError) -> Response:
+    return render(call, "error", error.status, error=error)
+
+
+async def _signed_in_key(call: Call) -> str | None:
+    token = call.cookies.get(COOKIE)
+    return await run_in_threadpool(call.db.peek, sign_ins.key_digest, token) if token else None
+
+
+def _is_cross_site(call: Call) -> bool:
+    """Browsers send Sec-Fetch-Site to HTTPS and loopback addresses, and Origin with every post."""
+    if site := call.headers.get("sec-fetch-site"):
+        return site != "same-origin"
+    origin = call.headers.get("origin")
+    return origin is not None and origin.partition("://")[2] != call.headers.get("host")

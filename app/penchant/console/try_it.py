@@ -1,0 +1,77 @@
+"""Try it: an anonymous visitor rates a few items. The answers live in the page's address, and nothing is stored."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from fastapi import Query, Response
+from pydantic import Field, Json
+from pydantic_core import to_json
+
+from penchant.api.routing import Call, needs
+from penchant.console.lists import compared, described
+from penchant.console.rendering import render
+from penchant.console.routing import pages
+from penchant.schemas.catalogue import ItemsQuery
+from penchant.schemas.fields import Id, Input, Number, Text
+from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest
+from penchant.serving import answers
+from penchant.serving.answers import Document
+from penchant.serving.scene import Scene
+from penchant.store import items
+
+router = pages()
+
+QUESTIONS = 5
+MATCHES = 10
+STARS = 5
+MOST_ANSWERS = 100
+
+Given = Annotated[dict[Id, Number | None], Field(max_length=MOST_ANSWERS)]
+
+
+class Visit(Input):
+    given: Json[Given] = {}  # in the order given; None is "skip"
+    q: Text = ""
+
+    @property
+    def ratings(self) -> list[ItemRating]:
+        return [ItemRating(item=item, rating=rating) for item, rating in self.given.items() if rating is not None]
+
+    def spelled(self, without: str | None = None, then: Given | None = None) -> str:
+        """`given`, for a link: less one answer, and with others at the end."""
+        kept = {item: rating for item, rating in self.given.items() if item != without}
+        return to_json(kept | (then or {})).decode()
+
+
+@router.get("/console/try", openapi_extra=needs("admin"))
+def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
+    scene, ratings = call.service.scene((), ModelChoice()), visit.ratings
+    entries = answers.recommend_for(scene, RecommendRequest(ratings=ratings, explain=True))["items"]
+    if ratings:
+        entries = compared(entries, answers.recommend_for(scene, RecommendRequest(ratings=ratings[:-1]))["items"])
+    return render(
+        call,
+        "try",
+        visit=visit,
+        scale=scene.state,
+        shown=scene.edition.version,
+        stars=_stars(scene.state.rating_min, scene.state.rating_max),
+        questions=_questions(call, scene, visit) if len(visit.given) < MOST_ANSWERS else [],
+        rated=[row.model_dump() | {"title": scene.edition.catalogue.title(row.item)} for row in reversed(ratings)],
+        entries=described(call.db, entries),
+    )
+
+
+def _questions(call: Call, scene: Scene, visit: Visit) -> list[Document]:
+    """The items that match the search, or else those that onboarding would ask about."""
+    if visit.q:
+        return [item.model_dump() for item in call.db.peek(items.page, ItemsQuery(q=visit.q, limit=MATCHES)).items]
+    options = ListOptions(n=QUESTIONS, exclude=list(visit.given))
+    return described(call.db, answers.onboard(scene, None, scene.what_if(None, visit.ratings, {}), options)["items"])
+
+
+def _stars(low: float, high: float) -> list[float]:
+    """The rating that each star gives: the whole numbers of a five-star scale, or else even steps."""
+    whole = range(math.ceil(low), math.floor(high) + 1)
+    return list(whole) if len(whole) == STARS else np.linspace(low, high, STARS).tolist()
