@@ -1,35 +1,72 @@
 """Which of a user's own ratings put an item on their list."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from penchant_models import lists
-from penchant_models.data import Indices
+from penchant_models.data import Floats, Indices
 from penchant_models.fitted import RatingModel
-from penchant_models.lists import Query, Taste
+from penchant_models.lists import Query, Scorer, Taste
 from penchant_models.ranker import Ranker
+from penchant_models.ranking.history import current
+from penchant_models.ranking.likeness import by_features
+
+REASONS = 3
+TRIED = 4  # ratings for each item
+MOST_ROWS = 2_000_000  # that one call folds in again, which bounds its cost for a very long history
 
 
 class Reason(NamedTuple):
     item: int
     rating: float
-    weight: float
+    weight: float  # the drop in score without that rating, before any loss to diversity
 
 
 def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, query: Query) -> list[list[Reason]]:
-    query = replace(query, n=len(items), offset=0, candidates=items, min_rating=None)
+    """For each of the distinct items, the ratings that it owes most to, best first.
 
-    def scores(one: Taste) -> dict[int, float]:
-        ranked = lists.top(ranker, model, [one], query)
-        return dict(zip(ranked.items.tolist(), ranked.scores.tolist(), strict=True))
+    An estimate picks a few ratings for each item. Each is then left out, and the user is folded in and scored afresh.
+    """
+    ratings = taste.ratings
+    reasons: list[list[Reason]] = [[] for _ in items]
+    rows = np.flatnonzero(current(ratings) & (ratings.items >= 0))
+    if not (len(rows) and len(items)):
+        return reasons
+    scorer = Scorer(ranker, model, taste, query)
+    estimates = _estimates(scorer, taste, ratings.items[rows], ratings.values[rows], items)
+    tried = np.argsort(-estimates, axis=0, kind="stable")[:TRIED]
+    scores, boosts = scorer.scores(items), np.ones(len(items)) if query.boost is None else query.boost[items]
+    for source in list(dict.fromkeys(tried.ravel().tolist()))[: max(MOST_ROWS // len(ratings), TRIED)]:
+        item, value = int(ratings.items[rows[source]]), float(ratings.values[rows[source]])
+        without = lists.taste(ranker, model, ratings.where(ratings.items != item))
+        places = np.flatnonzero((tried == source).any(axis=0))
+        drops = scores[places] - Scorer(ranker, model, without, query).scores(items[places])
+        for place, drop in zip(places, drops, strict=True):
+            if drop > 1e-4 * scores[place]:
+                reasons[place].append(Reason(item, value, float(drop * boosts[place])))
+    return [sorted(found, key=lambda reason: -reason.weight)[:REASONS] for found in reasons]
 
-    whole, ratings = scores(taste), taste.ratings
-    reasons: dict[int, list[Reason]] = {item: [] for item in items.tolist()}
-    for row in np.argsort(-ratings.values)[:20]:
-        without = scores(lists.taste(ranker, model, ratings.where(ratings.items != ratings.items[row])))
-        for item, score in whole.items():
-            if score > without[item]:
-                reasons[item].append(Reason(int(ratings.items[row]), float(ratings.values[row]), score - without[item]))
-    return [sorted(found, key=lambda reason: -reason.weight)[:3] for found in reasons.values()]
+
+def _estimates(scorer: Scorer, taste: Taste, sources: Indices, values: Floats, items: Indices) -> Floats:
+    """Sources × items: roughly, the share of its score that an item owes to a rating.
+
+    A rating with the residual e moves the user's vector by about Σ y e / noise, where Σ is the vector's covariance.
+    """
+    ranker, model, profile, mix = scorer.ranker, scorer.model, scorer.profile, scorer.ranker.settings
+    covariance, noise = model.covariance(taste.ratings)
+    residuals = model.response.score_for(values) - model.scores(scorer.line, sources)
+    moves: Floats = (model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T
+    if scorer.order == "rating":
+        return moves
+    moves *= mix.liking * (1 - model.link.likes(model.scores(scorer.line, items))) / model.link.like_softness
+
+    linked = np.einsum("sc,cst->st", profile.weights, ranker.links.between(profile.items, items))
+    linked *= ranker.prior.appeal.take(items, mode="clip") / ranker.affinities(profile, items)
+    if ranker.content:
+        weights = profile.weights.sum(axis=1, keepdims=True)
+        matches = np.column_stack([by_features(ranker.content, item, profile.items) for item in items])
+        linked += mix.matching * matches * weights / weights.sum()
+    by_item = np.argsort(sources)
+    np.add.at(moves, by_item[np.searchsorted(sources, profile.items, sorter=by_item)], linked)
+    return moves

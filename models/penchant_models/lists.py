@@ -1,83 +1,124 @@
-"""The pipeline behind every list: taste, scores, filter, order."""
+"""The pipeline behind every list: taste, scores, filter, order.
+
+    score = affinity × P(likes)^liking × exp(matching × (match − 1)) × boost
+
+The two middle factors are at most 1. Items are therefore shortlisted by affinity × boost, which costs what the history
+costs, and the result is still exactly that of scoring the whole catalogue.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from penchant_models.data import Features, Floats, Indices, Mask, Ratings
-from penchant_models.fitted import Posterior, RatingModel
-from penchant_models.ranker import Ranker
+from penchant_models.data import Floats, Indices, Ratings
+from penchant_models.fitted import Line, RatingModel
+from penchant_models.ranker import Profile, Ranker
+from penchant_models.ranking import likeness
+from penchant_models.ranking.cut import EVERYTHING, Shortlist, cut
+from penchant_models.ranking.query import Query, Ranked, Sieve
+
+__all__ = ["Query", "Ranked", "Scorer", "Taste", "taste", "top"]
+
+OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
 
 
 @dataclass(frozen=True)
 class Taste:
-    ratings: Ratings
-    posterior: Posterior
+    """One user, folded into one version's rating model and ranker."""
 
-    @property
-    def source(self) -> int:
-        return int(self.posterior.sources[0])
+    ratings: Ratings
+    vector: Floats
+    source: int
+    profile: Profile
 
     @property
     def nbytes(self) -> int:
-        return 1000 + 20 * len(self.ratings)
-
-
-@dataclass(frozen=True)
-class Query:
-    n: int = 10
-    offset: int = 0
-    allowed: Mask | None = None
-    exclude: Indices = field(default_factory=lambda: np.empty(0, np.int32))
-    candidates: Indices | None = None
-    include_rated: bool = False
-    boost: Floats | None = None
-    min_rating: float | None = None
-    order: Literal["score", "rating"] = "score"
-    diversity: float = 0.0
-    context: Features = field(default_factory=dict)
-    group: Literal["average", "least_misery"] = "average"
-
-
-class Ranked(NamedTuple):
-    items: Indices
-    scores: Floats
-    ratings: Floats
-    sources: NDArray[np.int8]
+        rows = self.ratings.items, self.ratings.values, self.ratings.times, self.ratings.contexts
+        return OBJECT_BYTES + sum(
+            part.nbytes for part in (*rows, self.vector, self.profile.items, self.profile.weights)
+        )
 
 
 def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
-    return Taste(ratings, model.fold_in(ratings))
+    posterior = model.fold_in(ratings)
+    return Taste(ratings, posterior.vectors[0], int(posterior.sources[0]), ranker.profile(ratings))
 
 
-def eligible(model: RatingModel, query: Query, skip: Sequence[Indices]) -> Indices:
-    total = len(model.vectors) + len(model.added) - 1
-    keep = np.full(total + 1, query.candidates is None)
-    if query.candidates is not None:
-        keep[query.candidates] = True
-    for items in (query.exclude, *skip):
-        keep[items] = False
-    return np.flatnonzero(keep[:-1] if query.allowed is None else keep[:-1] & query.allowed).astype(np.int32)
+class Scorer:
+    """One user's scores under one query, before boosts."""
+
+    def __init__(self, ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> None:
+        self.ranker, self.model, self.profile, self.order = ranker, model, taste.profile, query.order
+        self.line: Line = model.line(taste.vector, query.context)
+
+    def ratings(self, items: Indices) -> Floats:
+        return self.model.link.rating(self.model.scores(self.line, items))
+
+    def scores(self, items: Indices) -> Floats:
+        """Ordered by rating, a score is the predicted rating's share of the scale."""
+        if self.order == "score":
+            return self.discounted(items, self.ranker.affinities(self.profile, items))
+        low, high = self.model.scale
+        return (self.ratings(items) - low).clip(0) / (high - low)
+
+    def discounted(self, items: Indices, affinities: Floats) -> Floats:
+        mix = self.ranker.settings
+        scores = affinities * self.model.link.likes(self.model.scores(self.line, items)) ** mix.liking
+        if self.ranker.content:
+            scores *= np.exp(mix.matching * (self.ranker.match(self.profile, items) - 1))
+        return scores
+
+    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+        items, affinities, ceiling = self.ranker.strongest(self.profile, sieve, count)
+        return Shortlist(items, self.discounted(items, affinities), ceiling)
 
 
-def page(items: Indices, scores: Floats, ratings: Floats, source: int, query: Query) -> Ranked:
-    best = np.argsort(-scores, kind="stable")[query.offset : query.offset + query.n]
-    return Ranked(items[best], scores[best], ratings[best], np.full(len(best), source, np.int8))
+class Group:
+    """The mean or the least of several users' scores. Each is first divided by that user's best, so all count alike."""
+
+    def __init__(self, members: Sequence[Scorer], query: Query, units: Sequence[float]) -> None:
+        self.members, self.units = members, np.array(units, np.float32)
+        self.combine = partial(np.mean if query.group == "average" else np.min, axis=0)
+
+    def ratings(self, items: Indices) -> Floats:
+        return np.asarray(self.combine([member.ratings(items) for member in self.members]))
+
+    def scores(self, items: Indices) -> Floats:
+        return np.asarray(self.combine([member.scores(items) for member in self.members] / self.units[:, None]))
+
+    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+        found = [member.ranker.strongest(member.profile, sieve, count) for member in self.members]
+        items = np.unique(np.concatenate([one.items for one in found]))
+        ceiling = float(self.combine([one.ceiling for one in found] / self.units))
+        return Shortlist(items, sieve.boosted(items, self.scores(items)), ceiling if ceiling >= 0 else EVERYTHING)
 
 
 def top(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> Ranked:
-    items = eligible(model, query, [] if query.include_rated else [one.ratings.items for one in tastes])
-    scores, ratings = [], []
-    for one in tastes:
-        rating, likes = model.rate(model.line(one.posterior.vectors[0], query.context), items)
-        scores.append(rating if query.order == "rating" else ranker.affinity(one.ratings)[items] * likes)
-        ratings.append(rating)
-    combine = np.mean if query.group == "average" else np.min
-    score, rating = combine(scores, axis=0), combine(ratings, axis=0)
-    if query.boost is not None:
-        score = score * query.boost[items]
-    keep = rating >= (-np.inf if query.min_rating is None else query.min_rating)
-    return page(items[keep], score[keep], rating[keep], min(one.source for one in tastes), query)
+    """One page of the list of a user, or of a group."""
+    rated = [] if query.include_rated else [one.ratings.items for one in tastes]
+    sieve = Sieve.of(query, ranker.size, *rated)
+    scorer = Scorer(ranker, model, tastes[0], query) if len(tastes) == 1 else _group(ranker, model, tastes, query)
+
+    def shortlist(count: int) -> Shortlist:
+        if query.candidates is None and query.order == "score":
+            found = scorer.shortlist(sieve, count)
+        else:
+            items = sieve.sift(query.candidates)
+            found = Shortlist(items, sieve.boosted(items, scorer.scores(items)))
+        if query.min_rating is None:
+            return found
+        keep = scorer.ratings(found.items) >= query.min_rating
+        return Shortlist(found.items[keep], found.scores[keep], found.ceiling)
+
+    items, scores, _ = cut(shortlist, query, partial(likeness.by_both, ranker.content, model))
+    return Ranked(items, scores, scorer.ratings(items), np.full(len(items), min(one.source for one in tastes), np.int8))
+
+
+def _group(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> Group:
+    def unit(one: Taste) -> float:
+        best = top(ranker, model, [one], Query(n=1)).scores if query.order == "score" else ()
+        return float(best[0]) if len(best) else 1.0
+
+    return Group([Scorer(ranker, model, one, query) for one in tastes], query, [unit(one) for one in tastes])

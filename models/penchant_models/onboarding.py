@@ -1,12 +1,47 @@
-"""What to ask a user to rate next."""
+"""What to ask a user to rate next: items that they are likely to know, and whose ratings say most about the rest.
 
-from penchant_models import lists
+With Σ the covariance of the user's vector, an answer about the item y lowers the mean variance of the other predictions
+by yᵀΣMΣy / (yᵀΣy + noise), where M is the mean of yyᵀ over the items that they are likely to rate. The questions are
+picked in turn by that gain times the chance of an answer, and each lowers Σ by as much as it is expected to.
+"""
+
+import numpy as np
+
+from penchant_models.data import Floats
 from penchant_models.fitted import RatingModel
-from penchant_models.lists import Query, Ranked, Taste
+from penchant_models.lists import Query, Ranked, Scorer, Taste
 from penchant_models.ranker import Ranker
+from penchant_models.ranking.query import Sieve
+
+POOL = 300  # items considered beyond those asked for
+BEST_KNOWN = 0.5  # the chance that a user can rate the item that they are likeliest to know
+PLANNED = 50  # later questions do not allow for one another
+POWER = 1.0
 
 
 def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> Ranked:
-    items = lists.eligible(model, query, [taste.ratings.items])
-    ratings, _ = model.rate(model.line(taste.posterior.vectors[0]), items)
-    return lists.page(items, ranker.affinity(taste.ratings)[items], ratings, taste.source, query)
+    sieve = Sieve.of(query, ranker.size, taste.ratings.items)
+    items, affinities, _ = ranker.strongest(taste.profile, sieve, query.n + POOL)
+    by_position = np.argsort(items)
+    items, affinities = items[by_position], affinities[by_position]
+    known = BEST_KNOWN * (affinities / affinities.max(initial=0)) ** POWER
+    covariance, noise = model.covariance(taste.ratings)
+    noises = noise + model.row_variances(items) @ np.square(taste.vector)
+    gains = _gains(model.rows(items), known, covariance, noises, min(query.n, PLANNED))
+    best = np.argsort(-gains, kind="stable")[: query.n]
+    ratings = Scorer(ranker, model, taste, query).ratings(items[best])
+    return Ranked(items[best], gains[best], ratings, np.full(len(best), taste.source, np.int8))
+
+
+def _gains(rows: Floats, known: Floats, covariance: Floats, noises: Floats, turns: int) -> Floats:
+    """Each item's expected gain, as it stood when the item was picked, or after the last turn."""
+    moments = (rows.T * known) @ rows / (known.sum() or 1)
+    moved = rows @ covariance
+    gains, waiting = np.full(len(rows), np.inf, np.float32), np.ones(len(rows), bool)
+    for _ in range(min(turns, len(rows))):
+        rates = known / (np.einsum("id,id->i", moved, rows) + noises)
+        np.minimum(gains, rates * np.einsum("id,id->i", moved @ moments, moved), out=gains, where=waiting)
+        pick = np.argmax(np.where(waiting, gains, -np.inf))
+        waiting[pick] = False
+        moved -= np.outer(rows @ moved[pick], rates[pick] * moved[pick])
+    return gains

@@ -1,51 +1,58 @@
-"""Fits the ranker's links."""
+"""Fits the ranker. None of it depends on the mix, which `ranker_tuning` learns afterwards."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from penchant_models import shards
-from penchant_models.data import Dataset, Floats
-from penchant_models.kernels.neighbours import gram_rows, regress
-from penchant_models.ranker import Mix, Ranker
+from penchant_models.data import Dataset, Floats, Ratings
+from penchant_models.ranker import Prior, Ranker
+from penchant_models.ranking.content import Content
+from penchant_models.ranking.history import Levels, current
+from penchant_models.ranking.links import Links
+from penchant_models.ranking.links_fit import fit_links
+from penchant_models.ranking.mix import TRAITS, Mix
 
-NEIGHBOURS = 150
-BLOCK_ITEMS = 4096
-
-
-def _prior(counts: ArrayLike) -> Floats:
-    counts = np.asarray(counts, np.float32) + 1
-    return np.asarray(0.01 * counts / counts.max(initial=1), np.float32)
+RECENT = 1 / 8  # the share of all ratings, counted from the newest, at which a rating's weight in a trend falls to 1/e
 
 
 def from_counts(counts: ArrayLike) -> Ranker:
     """A ranker that knows only how many ratings each item has."""
-    prior = _prior(counts)
-    return Ranker(np.zeros(len(prior) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), prior, Mix())
+    counts = np.append(np.asarray(counts, np.float32), np.float32(0))
+    size, traits = len(counts) - 1, np.zeros((len(counts), TRAITS), np.float32)
+    prior = Prior.of((counts + 0.5) / (counts + 0.5).sum(), np.ones_like(counts))
+    return Ranker(Links.none(size), Content.blank(size), Levels(), counts, traits, prior, Mix())
 
 
 def fit(data: Dataset, like: Ranker | None = None) -> Ranker:
-    """Fits the links, and mixes them as `like` was tuned to."""
-    ratings, size = data.ratings, len(data.items)
-    ones = np.ones(len(ratings), np.float32)
-    matrix = sparse.csr_array((ones, (ratings.users(), ratings.items)), (ratings.n_users, size))
-    by_user, by_item = (
-        (m.indptr.astype(np.int64), m.indices.astype(np.int32), m.data) for m in (matrix, matrix.tocsc())
+    """A ranker with the mix that `like` was tuned to, or the default one."""
+    size, levels, keep = len(data.items), Levels.of(data), current(data.ratings)
+    ratings = data.ratings if keep.all() else data.ratings.where(keep)
+    ranker = from_counts(np.bincount(data.ratings.items, minlength=size))
+    links, content = fit_links(ratings, size, levels), Content.fit(data.item_features)
+    ranker = replace(ranker, links=links, content=content, levels=levels, traits=_traits(ratings, size))
+    return ranker.mixed(like.settings if like else Mix())
+
+
+def _traits(ratings: Ratings, size: int) -> Floats:
+    """For each item, three logarithms that are near 0 for a typical one.
+
+    They are of its number of ratings, of how many of those are recent against how many would be by chance, and of the
+    length of its raters' histories.
+    """
+
+    def total(weights: ArrayLike | None = None) -> Floats:
+        return np.bincount(ratings.items, weights, size + 1).astype(np.float32)
+
+    counts = total()
+    times = np.quantile(ratings.times, np.linspace(0, 1, 101), method="nearest")
+    recency = np.exp(np.searchsorted(times, ratings.times) / (100 * RECENT))
+    recency /= recency.max()
+    lengths = np.diff(ratings.offsets)
+    log_lengths = np.log(lengths.clip(1)).repeat(lengths)
+    columns = (
+        np.log((counts + 1) / (counts.mean() + 1)),
+        np.log((total(recency) + 1) / (counts * recency.mean() + 1)),
+        total(log_lengths - log_lengths.mean()) / (counts + 5),
     )
-    counts = np.bincount(ratings.items, minlength=size).astype(np.float32)
-    head = np.argsort(-counts, kind="stable")[:BLOCK_ITEMS]
-    slots = np.full(size, -1, np.int32)
-    slots[head] = np.arange(len(head))
-    block = np.zeros((len(head), len(head)), np.float32)
-    neighbours, products = np.zeros((size, NEIGHBOURS), np.int32), np.zeros((size, NEIGHBOURS), np.float32)
-    damping, spans = 1 / np.sqrt(counts + 10), shards.split(by_item[0])
-    shards.run(
-        lambda s: gram_rows(s[0], by_item, by_user, damping, slots, block, neighbours[slice(*s)], products[slice(*s)]),
-        spans,
-    )
-    diagonal = 200 + 1.4 * counts
-    solved = np.concatenate(shards.run(lambda s: regress(*s, neighbours, products, diagonal, slots, block), spans))
-    columns, places = np.nonzero(solved > 0)
-    links = sparse.csr_array((solved[columns, places], (neighbours[columns, places], columns)), (size, size))
-    settings = like.settings if like else Mix()
-    return Ranker(links.indptr.astype(np.int64), links.indices.astype(np.int32), links.data, _prior(counts), settings)
+    return np.stack(columns, axis=1, dtype=np.float32)

@@ -1,17 +1,52 @@
-"""Items like a given one."""
+"""Items like a given one.
+
+    similarity_j = (together_j + floor_j) × exp(FEATURES (features_j − 1)) × exp(FACTORS trust (factors_j − 1))
+
+`together` is how often the two were rated by the same people, as a cosine; `features` and `factors` are the cosines of
+their features and of their rating factors. The fewer ratings the item has, the lower the trust in its ratings, and the
+more the floor counts, which rises gently with popularity. So features decide for a rare or an unrated item.
+"""
 
 import numpy as np
 
 from penchant_models import lists
-from penchant_models.data import POPULAR, Ratings
-from penchant_models.fitted import FACTORS, RatingModel
+from penchant_models.data import FEATURES, PERSONAL, Floats, Indices, Ratings
+from penchant_models.fitted import RatingModel
+from penchant_models.kernels.affinity import CHANNELS
 from penchant_models.lists import Query, Ranked
-from penchant_models.ranker import Ranker
+from penchant_models.ranker import Profile, Ranker
+from penchant_models.ranking import likeness
+from penchant_models.ranking.cut import Shortlist, cut
+from penchant_models.ranking.links import AFTER, BEFORE, REGRESSION, TOGETHER
+from penchant_models.ranking.query import Sieve
+
+BY_FEATURES, BY_FACTORS = 3.0, 1.5
+TRUSTED = 5  # ratings at which trust is a half
+FLOOR = 1.0
+_CHANNELS = np.zeros((1, CHANNELS), np.float32)
+_CHANNELS[0, [REGRESSION, TOGETHER, AFTER, BEFORE]] = 1, 1, 0.3, 0.3
+_NOBODY = Ratings.from_columns([], [], [], [], [{}])
 
 
 def similar_to(ranker: Ranker, model: RatingModel, item: int, query: Query) -> Ranked:
-    own = np.array([item], np.int32)
-    items = lists.eligible(model, query, [own])
-    nobody = model.fold_in(Ratings.from_columns([], [], [], [], [{}]))
-    scores = model.rows(items)[:, FACTORS] @ model.rows(own)[0, FACTORS]
-    return lists.page(items, scores, model.rate(model.line(nobody.vectors[0]), items)[0], POPULAR, query)
+    """Ratings in the answer are a typical user's. An item with neither ratings nor features gets the popular list."""
+    own, nobody = np.array([item], np.int32), lists.taste(ranker, model, _NOBODY)
+    sieve, count = Sieve.of(query, ranker.size, own), float(ranker.counts[min(item, len(ranker.counts) - 1)])
+    trust, described = count / (count + TRUSTED), ranker.content.describes(item)
+    if not (described or (trust and len(ranker.links.head))):
+        return lists.top(ranker, model, [nobody], Query(query.n, query.offset, query.allowed, sieve.skip))
+    profile, level = Profile(own, _CHANNELS * trust**2, FLOOR * (1 - trust)), ranker.levelled
+
+    def discount(items: Indices) -> Floats:
+        exponents = BY_FACTORS * trust * (likeness.by_factors(model, items)(item) - 1)
+        if described:
+            exponents += BY_FEATURES * (2 - trust) * (likeness.by_features(ranker.content, item, items) - 1)
+        return np.exp(exponents)
+
+    def shortlist(length: int) -> Shortlist:
+        items, values, ceiling = level.strongest(profile, sieve, length)
+        return Shortlist(items, values * discount(items), ceiling)
+
+    items, scores, _ = cut(shortlist, query)
+    ratings = lists.Scorer(ranker, model, nobody, query).ratings(items)
+    return Ranked(items, scores, ratings, np.full(len(items), PERSONAL if trust else FEATURES, np.int8))

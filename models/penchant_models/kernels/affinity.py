@@ -1,11 +1,159 @@
-"""Adds up a history's rows of the link matrix, and finds the items with the highest affinity."""
+"""Adds up a history's links, and finds the items with the highest affinity without visiting the others.
 
-from penchant_models.data import Floats, Indices, Longs
-from penchant_models.kernels.lanes import kernel
+    affinity_j = appeal_j × (share × popularity_j + max(0, sums_j))
+
+`sums` is scratch space with one zero for each item. Every kernel that Python calls leaves it as it found it.
+"""
+
+import numpy as np
+
+from penchant_models.data import Floats, Indices, Longs, Mask
+from penchant_models.kernels.heap import replace_least
+from penchant_models.kernels.lanes import kernel, step
+
+MATRICES = 4  # sparse ones, stacked in one table
+RANKS = (8, 16, 32)  # the low-rank term, cut at each of these
+CHANNELS = MATRICES + len(RANKS)
+SKIPPED = np.float32(-1e30)
+
+Table = tuple[Longs, Indices, Floats]  # where each row starts, its columns and its values
+Patterns = tuple[Indices, Indices, Floats, Floats]  # the head's items, each item's place in it, the two factors
+Prior = tuple[Floats, Floats, Indices]  # popularity and appeal (the last is any added item's), items by their product
+Terms = tuple[Indices, Floats, float]  # a history's items, their weight in each channel, and popularity's share
 
 
 @kernel
-def add_rows(rows: Indices, weights: Floats, starts: Longs, targets: Indices, links: Floats, sums: Floats) -> None:
-    for term in range(len(rows)):
-        for at in range(starts[rows[term]], starts[rows[term] + 1]):
-            sums[targets[at]] += weights[term] * links[at]
+def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> int:
+    """Fills `sums`, and says how many additions that took."""
+    (items, weights, _), (starts, columns, values), (head, slots, inward, outward) = terms, table, patterns
+    trained, additions = len(slots), len(head)
+    taste, spread = np.zeros(len(outward), np.float32), np.zeros(len(head), np.float32)
+    for term, item in enumerate(items):
+        if item >= trained:
+            continue
+        for matrix in range(MATRICES):
+            weight = weights[term, matrix]
+            if weight > 0:
+                first, last = starts[matrix * trained + item], starts[matrix * trained + item + 1]
+                additions += last - first
+                for at in range(np.uintp(first), np.uintp(last)):
+                    sums[np.uint32(columns[at])] += weight * values[at]
+        slot = slots[item]
+        if slot >= 0:
+            for band, rank in enumerate(RANKS):
+                for factor in range(rank):
+                    taste[factor] += weights[term, MATRICES + band] * inward[slot, factor]
+    for factor, weight in enumerate(taste):
+        for slot in range(len(head)):
+            spread[slot] += weight * outward[factor, slot]
+    for slot, item in enumerate(head):
+        sums[np.uint32(item)] += spread[slot]
+    return additions
+
+
+@step
+def _affinity(item: int, total: float, share: float, prior: Prior) -> float:
+    popularity, appeal, order = prior
+    row = np.uintp(min(item, len(order)))
+    return appeal[row] * (np.float32(share) * popularity[row] + max(total, np.float32(0)))  # type: ignore[no-any-return]
+
+
+@step
+def _offer(item: int, value: float, allowed: Mask, boost: Floats, best: Indices, values: Floats) -> None:
+    if len(boost):
+        value *= boost[item]
+    if value > values[0] and (len(allowed) == 0 or allowed[item]):
+        replace_least(best, values, item, value)
+
+
+@kernel
+def _reached(terms: Terms, table: Table, patterns: Patterns, additions: int) -> Indices:
+    """The items that `_add_links` added to, with repeats."""
+    (items, weights, _), (starts, columns, _), (head, slots, _, _) = terms, table, patterns
+    reached, count = np.empty(additions, np.int32), 0
+    for item in head:
+        reached[count], count = item, count + 1
+    for term, item in enumerate(items):
+        for matrix in range(MATRICES):
+            if item < len(slots) and weights[term, matrix] > 0:
+                for at in range(starts[matrix * len(slots) + item], starts[matrix * len(slots) + item + 1]):
+                    reached[count], count = columns[at], count + 1
+    return reached
+
+
+@kernel
+def strongest(
+    terms: Terms,
+    table: Table,
+    patterns: Patterns,
+    prior: Prior,
+    sums: Floats,
+    skip: Indices,
+    allowed: Mask,
+    boost: Floats,
+    count: int,
+) -> tuple[Indices, Floats]:
+    """The `count` highest values of affinity × boost, the least first. If fewer items qualify, the rest are −1.
+
+    An empty `allowed` or `boost` stands for none.
+    """
+    best, values = np.full(count, -1, np.int32), np.full(count, -1, np.float32)
+    share, order, trained = terms[2], prior[2], len(prior[2])
+    additions = _add_links(terms, table, patterns, sums)
+    for item in skip:
+        if 0 <= item < len(sums):
+            sums[item] = SKIPPED
+    most_boost = np.float32(0 if len(boost) else 1)
+    for factor in boost:
+        most_boost = max(most_boost, factor)
+
+    # Down the trained items by prior, then the added ones, for as long as the prior alone could earn a place.
+    for first, last in ((0, trained), (trained, len(sums))):
+        for at in range(first, last):
+            item = order[at] if at < trained else at
+            if _affinity(item, np.float32(0), share, prior) * most_boost <= values[0]:
+                break
+            if sums[item] > SKIPPED:
+                _offer(item, _affinity(item, sums[item], share, prior), allowed, boost, best, values)
+                sums[item] = 0
+
+    # Then whatever else the history lifted, by the shorter way.
+    reached = _reached(terms, table, patterns, additions) if additions < trained else best
+    for at in range(min(additions, trained)):
+        item = reached[at] if additions < trained else at
+        total = sums[np.uintp(item)]
+        if total > 0:
+            _offer(item, _affinity(item, total, share, prior), allowed, boost, best, values)
+        sums[np.uintp(item)] = 0
+    for item in skip:
+        if 0 <= item < len(sums):
+            sums[item] = 0
+    return best, values
+
+
+@kernel
+def affinities(terms: Terms, table: Table, patterns: Patterns, prior: Prior, sums: Floats, items: Indices) -> Floats:
+    additions = _add_links(terms, table, patterns, sums)
+    values = np.empty(len(items), np.float32)
+    for at, item in enumerate(items):
+        values[at] = _affinity(item, sums[item], terms[2], prior)
+    for item in _reached(terms, table, patterns, additions):
+        sums[item] = 0
+    return values
+
+
+@kernel
+def read_links(sources: Indices, targets: Indices, table: Table, sums: Floats, found: Floats) -> None:
+    """found[matrix, s, t] = that matrix's link from sources[s] to the distinct targets[t]."""
+    starts, columns, values = table
+    trained = (len(starts) - 1) // MATRICES
+    for place, item in enumerate(targets):
+        sums[item] = place + 1
+    for source, item in enumerate(sources):
+        for matrix in range(MATRICES if item < trained else 0):
+            for at in range(np.uintp(starts[matrix * trained + item]), np.uintp(starts[matrix * trained + item + 1])):
+                place = int(sums[np.uint32(columns[at])])
+                if place > 0:
+                    found[matrix, source, place - 1] = values[at]
+    for item in targets:
+        sums[item] = 0

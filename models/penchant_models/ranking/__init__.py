@@ -1,0 +1,1 @@
+"""The parts of the ranker and of the list pipeline."""

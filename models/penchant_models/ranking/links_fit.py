@@ -1,0 +1,119 @@
+"""Fits the links from X, the users × items matrix of weights exp(z / 4) of the standardised ratings.
+
+No items × items matrix is ever held whole: rows are built one at a time, in shards, and only their largest entries are
+kept. The one dense block, among the most rated items, has a fixed greatest size.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
+
+from penchant_models import shards
+from penchant_models.data import Floats, Indices, Longs, Ratings
+from penchant_models.kernels.affinity import RANKS
+from penchant_models.kernels.neighbours import Histories, Rows, find_neighbours, regress
+from penchant_models.ranking.history import Levels
+from penchant_models.ranking.links import Links
+from penchant_models.ranking.table import Table
+
+BLOCK = 4096  # items among which the regression knows every pair
+HEAD = 1024  # items in the low-rank term
+REGRESSORS = 200
+ROW = 100  # links kept from an item in each of the other matrices
+ROOM_PER_RATING = 12  # rarely rated items keep fewer, so that memory follows the ratings
+RIDGE, RIDGE_SHARE = 100, 0.2
+LOW_POWER = 0.5
+_NO_BLOCK = np.zeros((0, 0), np.float32)
+
+
+def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
+    """`ratings` holds no pair of a user and an item twice."""
+    by_count = np.argsort(-np.bincount(ratings.items, minlength=size), kind="stable").astype(np.int32)
+    numbers = np.argsort(by_count).astype(np.int32)
+    data = _histories(ratings, numbers, levels)
+    mass = np.bincount(data.items, data.weights, size).astype(np.float32)
+    block = np.zeros((min(size, HEAD),) * 2, np.float32)
+
+    def renumbered(matrix: sparse.csr_array) -> sparse.csr_array:
+        matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
+        matrix = sparse.csr_array((matrix.data, by_count[matrix.indices], matrix.indptr), matrix.shape)[numbers]
+        matrix.sort_indices()
+        return matrix
+
+    matrices = [
+        renumbered(_regression(data)),
+        renumbered(_rates(data, mass + 3, power=1, block=block)),
+        renumbered(_rates(data, mass + 10, direction=1)),
+        renumbered(_rates(data, mass + 10, direction=-1)),
+    ]
+    slots = np.where(numbers < HEAD, numbers, np.int32(-1))
+    return Links(Table.of(sparse.vstack(matrices, "csr")), by_count[:HEAD], slots, *_low_rank(data, block, mass))
+
+
+def _histories(ratings: Ratings, numbers: Indices, levels: Levels) -> Histories:
+    users, items = ratings.users(), numbers[ratings.items]
+    weights = np.exp((ratings.values - levels.mean) / (4 * levels.deviation)).astype(np.float32)
+    firsts = np.flatnonzero(np.append(True, (np.diff(ratings.times) != 0) | (np.diff(users) != 0))[: len(users)])
+    ties = np.diff(firsts, append=len(users))
+    places = (firsts - ratings.offsets[users[firsts]] + ties / 2).astype(np.float32).repeat(ties)
+    starts = _starts(np.bincount(items, minlength=len(numbers)))
+    by_item = np.argsort(items, kind="stable").astype(np.int32)
+    return Histories(
+        ratings.offsets, users, items, weights, places, ties.astype(np.float32).repeat(ties), starts, by_item
+    )
+
+
+def _starts(lengths: Longs) -> Longs:
+    return np.append(0, np.cumsum(lengths))
+
+
+def _neighbours(data: Histories, most: int, direction: int, power: float, damping: Floats, block: Floats) -> Rows:
+    starts = _starts((np.diff(data.item_starts) * ROOM_PER_RATING).clip(1, most))
+    found = Rows(starts, np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32))
+    spans = shards.split(data.item_starts)
+    shards.run(lambda span: find_neighbours(*span, data, direction, float(power), damping, found, block), spans)
+    return found
+
+
+def _matrix(rows: Rows) -> sparse.csr_array:
+    size = len(rows.starts) - 1
+    starts = rows.starts.astype(np.int32) if rows.starts[-1] < 2**31 else rows.starts
+    matrix = sparse.csr_array((rows.values, rows.columns, starts), (size, size))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _regression(data: Histories) -> sparse.csr_array:
+    """Column j regresses item j on the neighbours with the highest G_ij / √(G_ii + 10), where G = XᵀX.
+
+    The weights are not negative, and weight i has the ridge penalty RIDGE + RIDGE_SHARE × G_ii.
+    """
+    squares = np.bincount(data.items, data.weights**2, len(data.item_starts) - 1).astype(np.float32)
+    block = np.zeros((min(len(squares), BLOCK),) * 2, np.float32)
+    gram = _neighbours(data, REGRESSORS, 0, 0, (squares + 10) ** -0.5, block)
+    diagonal, solved = squares * (1 + RIDGE_SHARE) + RIDGE, np.zeros_like(gram.values)
+    shards.run(lambda span: regress(*span, gram, block, diagonal, solved), shards.split(gram.starts))
+    return _matrix(gram._replace(values=solved)).T.tocsr()
+
+
+def _rates(
+    data: Histories, mass: Floats, direction: int = 0, power: float = 0, block: Floats = _NO_BLOCK
+) -> sparse.csr_array:
+    """How often j comes with i, divided by mass_i × mass_j^0.3 so that popular items do not take every place."""
+    damping = mass**-0.3
+    matrix = _matrix(_neighbours(data, ROW, direction, power, damping, block))
+    matrix.data *= damping[matrix.indices] / mass.repeat(np.diff(matrix.indptr))
+    return matrix
+
+
+def _low_rank(data: Histories, block: Floats, mass: Floats) -> tuple[Floats, Floats]:
+    """D V and Vᵀ D⁻¹, where V holds the leading eigenvectors of D W D, W is the block, and D damps popular items."""
+    size, rank = len(block), min(len(block), RANKS[-1])
+    lengths = np.diff(data.user_starts)[data.users]
+    np.fill_diagonal(block, np.bincount(data.items, data.weights**2 / lengths, size)[:size])
+    damping = ((mass[:size] + 10) ** -0.25)[:, None]
+    vectors = np.zeros((size, RANKS[-1]), np.float32)
+    with threadpool_limits(1):  # the thread count must not change the result
+        values, leading = linalg.eigh(damping * block * damping.T, subset_by_index=(size - rank, size - 1))
+    vectors[:, :rank] = (leading * (values > 1e-4 * values[-1]))[:, ::-1]
+    return vectors * damping, np.ascontiguousarray((vectors / damping).T)

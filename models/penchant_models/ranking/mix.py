@@ -1,0 +1,41 @@
+"""How much each of the ranker's signals counts. A training run learns this on validation."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field
+
+from penchant_models.config import Frozen
+from penchant_models.data import Floats
+from penchant_models.kernels.affinity import CHANNELS, MATRICES
+from penchant_models.kernels.history import SPANS, VIEWS
+
+SIGNALS = CHANNELS * VIEWS + 1  # every channel under every view of the history, then popularity
+TRAITS = 3
+USUAL_LENGTH = 20
+
+_CHANNEL_SIZES = [1.0] * MATRICES + [0.2] * (CHANNELS - MATRICES)
+_VIEW_SIZES = np.repeat(1 / np.minimum(SPANS, USUAL_LENGTH), VIEWS // len(SPANS))
+
+
+class Mix(Frozen):
+    """The defaults serve when there is too little data to learn from, and are what learning is drawn towards."""
+
+    levels: list[float] = Field(
+        [*np.log(np.outer(_CHANNEL_SIZES, _VIEW_SIZES)).ravel().tolist(), 1.0],
+        description="The log weight of each signal for a history of the usual length",
+    )
+    slopes: list[float] = Field(
+        [0.0] * (SIGNALS - 1) + [-0.5], description="How each level changes with the log of the history's length"
+    )
+    traits: list[float] = Field([0.0] * TRAITS, description="An item's log appeal for each unit of its traits")
+    liking: float = Field(0.7, ge=0, description="The exponent of P(likes)")
+    matching: float = Field(1.0, ge=0, description="The log of what a full match of features multiplies a score by")
+
+
+def stretch(length: ArrayLike) -> NDArray[np.float64]:
+    return np.log(np.add(length, 1) / USUAL_LENGTH)  # type: ignore[no-any-return]
+
+
+def shares(levels: NDArray[np.float64], slopes: NDArray[np.float64], stretches: NDArray[np.float64]) -> Floats:
+    weights = np.exp(levels + slopes * stretches[..., None])
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True), np.float32)
