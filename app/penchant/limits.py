@@ -1,7 +1,8 @@
-"""The stated limits on input. docs/api.md lists them."""
+"""The stated limits on input. docs/limits.md lists them."""
 
 from datetime import timedelta
 
+HEADER_BYTES = 2**20
 BODY_BYTES = 16 * 2**20
 BATCH = 10_000
 ID_BYTES = 256
@@ -22,3 +23,4 @@ BOOST_FACTOR = 1000
 
 QUEUED_JOBS = 20
 WAITING_REQUESTS = 2000
+WAITING_BYTES = 128 * 2**20

@@ -1,10 +1,12 @@
 """Settings, from PENCHANT_ environment variables or a .env file."""
 
+import re
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from penchant import logs
 from penchant.errors import Invalid
 from penchant_models.config import Effort
 
@@ -21,10 +23,19 @@ class Settings(BaseSettings):
     rating_max: float | None = None
     auto_train: bool = True
     train_effort: Effort = "normal"
-    keep_versions: int = Field(5, ge=1)
-    lease_seconds: float = Field(20, ge=1)
+    keep_versions: int = Field(5, ge=2)  # the version before the live one may still be answering a request
+    lease_seconds: float = Field(20, ge=1, le=86_400)
     cache_megabytes: int = Field(256, ge=0)
     admin_key: SecretStr | None = None
+    log_format: logs.Format = "auto"
+    log_requests: bool = False
+
+    @field_validator("admin_key")
+    @classmethod
+    def _sendable(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is not None and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key.get_secret_value()):
+            raise ValueError("must be printable ASCII with no space at either end, to be sent in a header")
+        return key
 
     @field_validator("artifacts_url")
     @classmethod

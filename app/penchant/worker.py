@@ -3,6 +3,7 @@
 import logging
 import time
 
+from penchant import logs
 from penchant.errors import Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs
@@ -34,5 +35,5 @@ def work(settings: Settings, db: Database) -> None:
             if not run_next(settings, db):
                 time.sleep(POLL_SECONDS)
         except Unavailable as error:
-            log.warning("%s", error)
+            log.warning("%s", logs.in_full(error))
             time.sleep(OUTAGE_SECONDS)

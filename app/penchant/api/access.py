@@ -49,18 +49,20 @@ class Access:
         self._keyring, self._trusted_until = keys.Keyring(True, {}), -math.inf
         self._rereads = Batcher(self._reread)
 
-    async def scope_of(self, request: Request, key: str | None = None) -> Scope:
-        """What the request may do, by the key given or else its Authorization header."""
+    async def scope_of(self, request: Request, sent: str | None = None) -> Scope:
+        """What the request may do, by the key whose digest is given, or else by its Authorization header."""
+        if sent is None:
+            scheme, _, key = request.headers.get("authorization", "").partition(" ")
+            sent = keys.digest(key.strip()) if scheme.lower() == "bearer" else ""
+        if self._admin and hmac.compare_digest(sent, self._admin):  # with no query, so /metrics works in an outage
+            return "admin"
         if time.monotonic() >= self._trusted_until:
             await self._rereads.submit(None)
         if not (self._admin or self._keyring.ever_used):
             self._require_direct(request)
             return "admin"
-        if key is None:
-            scheme, _, key = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer":
-                raise Unauthorized("send a key as `Authorization: Bearer KEY`")
-        sent = keys.digest(key.strip())
+        if not sent:
+            raise Unauthorized("send a key as `Authorization: Bearer KEY`")
         for digest, scope in self._keyring.scopes.items():
             if hmac.compare_digest(sent, digest):
                 return scope
@@ -68,10 +70,7 @@ class Access:
 
     def _reread(self, asks: list[None]) -> list[None]:
         started = time.monotonic()
-        keyring = self._db.peek(keys.keyring)
-        if self._admin:
-            keyring.scopes[self._admin] = "admin"
-        self._keyring, self._trusted_until = keyring, started + keys.TRUSTED_SECONDS
+        self._keyring, self._trusted_until = self._db.peek(keys.keyring), started + keys.TRUSTED_SECONDS
         return asks
 
     @staticmethod

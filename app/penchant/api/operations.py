@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from penchant.api.routing import Call, needs, resource
-from penchant.errors import Unavailable
 from penchant.schemas.ratings import RatingScale, ScaleChange
 from penchant.schemas.serving import ModelChoice
 from penchant.schemas.training import Stats
@@ -27,10 +26,7 @@ async def alive() -> Health:
 @router.get("/readyz", openapi_extra=needs("nothing"))
 async def ready(call: Call) -> Health:
     """The process can answer, with or without a model."""
-    try:
-        return await call.service.answer((), ModelChoice(), lambda _: Health())
-    except Unavailable:  # its text may name the database's host, and this route is open to all
-        raise Unavailable("the database is unavailable") from None
+    return await call.service.answer((), ModelChoice(), lambda _: Health())
 
 
 @router.get("/stats", openapi_extra=needs("admin"))

@@ -34,12 +34,6 @@ def _respond(status: int, detail: str, causes: list[Cause] | None = None) -> Res
 
 
 async def _handle(request: Request, error: Exception) -> Response:
-    if isinstance(error, PenchantError):
-        return _respond(error.status, str(error))
-    if isinstance(error, HTTPException):
-        response = _respond(error.status_code, error.detail)
-        response.headers.update(error.headers or {})
-        return response
     if isinstance(error, RequestValidationError):
         found = error.errors()[:MOST_CAUSES]
         # A location starts with "body", "query" or "path". A lone object is checked as a list of one.
@@ -47,9 +41,20 @@ async def _handle(request: Request, error: Exception) -> Response:
         named = name_causes(cause | {"loc": cause["loc"][skipped:] or cause["loc"][:1]} for cause in found)
         causes = [Cause(field=field, message=message) for field, message in named]
         return _respond(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
+    if isinstance(error, HTTPException):
+        response = _respond(error.status_code, error.detail)
+        response.headers.update(error.headers or {})
+        return response
+    assert isinstance(error, PenchantError)
+    if error.status >= 500:
+        request.scope["error"] = error  # for the log
+    return _respond(error.status, str(error))
+
+
+def unexpected() -> Response:
     return _respond(500, "an unexpected error; the server's log has the details")
 
 
 def install(app: FastAPI) -> None:
-    for kind in (PenchantError, HTTPException, RequestValidationError, Exception):
+    for kind in (PenchantError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _handle)

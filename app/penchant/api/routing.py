@@ -20,6 +20,9 @@ from penchant.store.database import Database
 
 PathId = Annotated[str, AfterValidator(check_id)]
 
+SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # never refused to make room for large ones
+_waiting: set["Call"] = set()  # what this process has taken on and not yet answered
+
 
 class _IdConvertor(PathConvertor):
     """Paths are decoded before routing, and an id may hold slashes and line breaks."""
@@ -34,6 +37,7 @@ class Call(Request):
     """A request, with the parts of the application that routes use."""
 
     key_scope: Scope
+    size = 0  # of the body, as far as it is held in memory
     _read: bytes | None = None
     _parsed: Any = None
 
@@ -67,7 +71,13 @@ class Call(Request):
 
     async def body(self) -> bytes:
         if self._read is None:
-            self._read = b"".join([chunk async for chunk in self.chunks(limits.BODY_BYTES)])
+            parts = []
+            async for chunk in self.chunks(limits.BODY_BYTES):
+                parts.append(chunk)
+                self.size += len(chunk)
+                if self.size > SMALL_BODY and sum(call.size for call in _waiting) > limits.WAITING_BYTES:
+                    raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
+            self._read = b"".join(parts)
         return self._read
 
     async def json(self) -> Any:
@@ -89,8 +99,6 @@ def needs(scope: Scope | Literal["nothing"]) -> dict[str, Any]:
 
 
 class Route(APIRoute):
-    waiting = 0
-
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         needed = (self.openapi_extra or {})["x-scope"]
@@ -99,17 +107,17 @@ class Route(APIRoute):
             call = Call(request.scope, request.receive)
             if needed == "nothing":
                 return await handle(call)
-            if Route.waiting >= limits.WAITING_REQUESTS:
+            if len(_waiting) >= limits.WAITING_REQUESTS:
                 raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
-            call.key_scope = await call.access.scope_of(call)
-            require(call.key_scope, needed)
-            Route.waiting += 1
+            _waiting.add(call)
             try:
+                call.key_scope = await call.access.scope_of(call)
+                require(call.key_scope, needed)
                 if self.body_field:
                     await call.json()
                 return await handle(call)
             finally:
-                Route.waiting -= 1
+                _waiting.remove(call)
 
         return guarded
 

@@ -13,10 +13,9 @@ from typing import Annotated
 import typer
 
 from penchant import logs, settings
-from penchant.cli.supervisor import exit_with_parent, supervised_worker
+from penchant.cli.supervisor import exit_after, supervised_worker
 from penchant.errors import Invalid
 
-GRACE_SECONDS = 30
 WORKER_NICENESS = 10
 
 
@@ -28,9 +27,9 @@ def serve(
     demo: Annotated[bool, typer.Option("--demo", help="Serve made-up films from a temporary folder.")] = False,
 ) -> None:
     """Migrate the database, then run the API and a training worker."""
-    import uvicorn
-
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # before the imports: another program's counts are not ours
     from penchant.api.access import is_loopback
+    from penchant.cli import webserver
     from penchant.store import schema
 
     _prepare_process()
@@ -46,20 +45,7 @@ def serve(
         if not no_worker:
             stack.enter_context(supervised_worker())
         threading.Thread(target=_announce, args=(host, port, url, demo), daemon=True).start()
-        uvicorn.run(
-            "penchant.api.app:create",
-            factory=True,
-            host=host,
-            port=port,
-            workers=workers,
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=GRACE_SECONDS,
-            timeout_worker_healthcheck=60,
-        )
+        webserver.run(host, port, workers)
 
 
 def worker(
@@ -71,8 +57,8 @@ def worker(
     from penchant_models import selection
 
     _prepare_process()
-    if supervised:
-        exit_with_parent()
+    if supervised:  # the supervisor holds the other end of standard input, which closes however it dies
+        exit_after(lambda: os.read(sys.stdin.fileno(), 1))
     db = database()
     with logs.compiling():
         selection.warm_up(training=True)
@@ -89,7 +75,7 @@ def migrate() -> None:
 
 
 def _prepare_process() -> None:
-    logs.configure()
+    logs.configure(settings.load().log_format)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that clean-up runs
 
 

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from penchant.logs import log
@@ -26,11 +26,11 @@ def supervised_worker() -> Iterator[None]:
         supervisor.join()
 
 
-def exit_with_parent() -> None:
-    """The supervisor holds the other end of standard input, which closes however it dies."""
+def exit_after(wait: Callable[[], object]) -> None:
+    """Stops this process in good order once `wait` has returned."""
 
     def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
+        wait()
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -25,12 +25,14 @@ class Artifacts:
         """The name starts with the database's own token, so that databases can share the folder."""
         name = f"{instance}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
         aside = self.folder / f"{name}.partial"
-        self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        aside.mkdir(0o700)
         try:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            aside.mkdir(0o700)
             artifact.save(recommender, aside)
             _sync(aside)
             aside.rename(self.folder / name)
+        except OSError as error:
+            raise OSError(f"the model could not be saved in {self.folder}; is its disk full? {error}") from error
         finally:
             self.remove([aside.name])
         _sync(self.folder)

@@ -21,6 +21,14 @@ WAIT_SECONDS = 30
 ATTEMPTS = 10
 # PostgreSQL's codes for a lost race: foreign key, unique key, serialisation, deadlock.
 _RACES = {"23503", "23505", "40001", "40P01"}
+_NO_PRIVILEGE = "42501"
+# Without these, a host that vanishes keeps a request waiting for hours. The URL's own parameters outrank them.
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": f"{WAIT_SECONDS * 1000}",
+}
 # The timeouts keep a paused process from holding up the others.
 _POSTGRESQL_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
@@ -28,21 +36,30 @@ _POSTGRESQL_WRITE = (
 )
 
 
-class _Retry(Unavailable):
+class _Outage(Unavailable):
+    """The cause may name hosts and files, so it is a note, which the log and the commands show and answers do not."""
+
+    def __init__(self, cause: object, summary: str = "the database is unavailable") -> None:
+        super().__init__(summary)
+        self.add_note(str(cause).partition("\n")[0])
+
+
+class _Retry(_Outage):
     """Nothing was committed, and another try may well succeed."""
 
 
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir / "penchant.db"))
+    spelled = settings.database_url.get_secret_value()
     try:
-        url = make_url(settings.database_url.get_secret_value())
+        url = make_url(spelled)
     except (exc.ArgumentError, ValueError):
         raise Invalid("PENCHANT_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
-    if "@" in f"{url.host}{url.database if url.host else ''}":  # errors name the host, which here holds the password
-        raise Invalid("PENCHANT_DATABASE_URL: write an @ in the password as %40")
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
+        if spelled.count("@") > 1:  # the rest of the password would be taken for the host, which errors name
+            raise Invalid("PENCHANT_DATABASE_URL: write an @ in the user name or password as %40")
+        return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL_DEFAULTS | dict(url.query))
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     raise Invalid("PENCHANT_DATABASE_URL must name a PostgreSQL database or a SQLite file")
@@ -59,12 +76,9 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         self.file = Path(str(url.database)) if url.drivername == "sqlite" else None
-        options: dict[str, Any] = (
-            {"timeout": WAIT_SECONDS} if self.file else {"connect_timeout": 5, "client_encoding": "utf8"}
-        )
         self.engine = create_engine(
             url,
-            connect_args=options,
+            connect_args={"timeout": WAIT_SECONDS} if self.file else {"client_encoding": "utf8"},
             isolation_level="AUTOCOMMIT",
             pool_size=8,
             max_overflow=16,
@@ -110,7 +124,7 @@ class Database:
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        driver = self.engine.dialect.loaded_dbapi
+        driver, conn = self.engine.dialect.loaded_dbapi, None
         try:
             with self.engine.connect() as conn:
                 yield conn
@@ -118,10 +132,17 @@ class Database:
             raise Unavailable("every database connection is busy") from error
         except (exc.DBAPIError, driver.Error) as error:
             cause = getattr(error, "orig", error)
-            if getattr(cause, "sqlstate", None) in _RACES or getattr(error, "connection_invalidated", False):
-                raise _Retry("the database is unavailable") from error
-            if isinstance(cause, driver.OperationalError | driver.InternalError):
-                raise Unavailable(f"the database is unavailable: {str(cause).splitlines()[0]}") from error
+            code = getattr(cause, "sqlstate", None)
+            if code in _RACES or getattr(error, "connection_invalidated", False):
+                raise _Retry(cause) from error
+            # These are the operator's to put right. A bare DatabaseError is a damaged SQLite file.
+            if (
+                conn is None
+                or code == _NO_PRIVILEGE
+                or isinstance(cause, driver.OperationalError | driver.InternalError)
+                or type(cause) is driver.DatabaseError
+            ):
+                raise _Outage(cause) from error
             raise
 
     @contextmanager
@@ -146,7 +167,7 @@ class Database:
                 try:
                     held.enter_context(self._file_lock.acquire(WAIT_SECONDS, poll_interval=0.001))
                 except OSError as error:
-                    raise Unavailable(f"the database cannot be locked for writing: {error}") from error
+                    raise _Outage(error, "the database cannot be locked for writing") from error
             yield
 
     @contextmanager
@@ -157,7 +178,7 @@ class Database:
             try:
                 conn.commit()
             except exc.DBAPIError as error:  # it may have gone through, so it is not tried again
-                raise Unavailable(f"the database did not confirm the write: {error.orig}") from error
+                raise _Outage(error.orig, "the database did not confirm the write") from error
 
     @staticmethod
     def _retrying(opening: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:

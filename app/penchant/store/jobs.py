@@ -1,6 +1,6 @@
 """The queue of training jobs. One runs at a time, under a lease that its worker keeps renewing."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
@@ -60,6 +60,11 @@ def get(conn: Connection, job: int) -> Job:
 
 def newest(conn: Connection, limit: int) -> list[Job]:
     return [Job(**row._mapping) for row in conn.execute(select(jobs).order_by(jobs.c.id.desc()).limit(limit))]
+
+
+def by_status(conn: Connection) -> dict[str, int]:
+    counts = conn.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status)).all()
+    return dict.fromkeys(get_args(Status), 0) | dict(counts)
 
 
 def cancel(conn: Connection, job: int) -> Job:

@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from typing import Self
 
-from penchant_models.recommender import Recommender
 from sqlalchemy import Connection
 
 from penchant.errors import Unavailable
@@ -19,6 +18,7 @@ from penchant.training import snapshot
 from penchant_models import gate, selection
 from penchant_models.config import TrainConfig
 from penchant_models.errors import ArtifactError, ModelError
+from penchant_models.recommender import Recommender
 from penchant_models.report import Decision
 
 log = logging.getLogger(__name__)
@@ -84,6 +84,8 @@ def run(settings: Settings, db: Database, lease: Lease) -> None:
 
 def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease, heartbeat: Heartbeat) -> int:
     heartbeat.report(0, "reading the ratings")
+    instance = db.peek(state.read).instance
+    artifacts.remove_strays(instance, db.peek(versions.artifacts))  # first, because they may be what fills the disk
     data, origin, published, fresh = db.read(snapshot.take)
     request = lease.request
     config = TrainConfig(
@@ -96,7 +98,6 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
     heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
     live = usable(artifacts, published)
     decision = gate.judge(candidate, live, data, fresh)
-    instance = db.peek(state.read).instance
     name = artifacts.save(candidate, instance)
 
     def publish(conn: Connection) -> tuple[int, list[str]]:
@@ -115,7 +116,6 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
         artifacts.remove([name])
         raise
     artifacts.remove(pruned)
-    artifacts.remove_strays(instance, db.peek(versions.artifacts))
     return version
 
 

@@ -22,7 +22,7 @@ class Schedule:
         self._changes, self._changed_at = 0, 0.0
         self._due_since = math.inf
         self._verified: tuple[versions.Published | None, float] = None, 0.0
-        self._broken = False
+        self._broken_since: float | None = None
 
     def due(self) -> bool:
         totals, last, now = self._db.peek(state.read_totals), self._db.peek(jobs.last_run), time.monotonic()
@@ -43,11 +43,16 @@ class Schedule:
             return True
         if last.seconds_ago >= ENOUGH_SECONDS and (changes or not last.succeeded):
             return True
-        return self._live_is_broken() and last.succeeded
+        # One try for each breakage: if the gate refused the new version, it would refuse the next one too.
+        broken_since = self._live_broken_since()
+        return broken_since is not None and time.monotonic() - last.seconds_ago < broken_since
 
-    def _live_is_broken(self) -> bool:
-        live = next(iter(self._db.read(versions.once_live)), None)
-        if live != self._verified[0] or time.monotonic() > self._verified[1] + VERIFY_SECONDS:
-            self._verified = live, time.monotonic()
-            self._broken = live is not None and usable(self._artifacts, live) is None
-        return self._broken
+    def _live_broken_since(self) -> float | None:
+        live, now = next(iter(self._db.read(versions.once_live)), None), time.monotonic()
+        if live != self._verified[0]:
+            self._broken_since = None
+        elif now < self._verified[1] + VERIFY_SECONDS:
+            return self._broken_since
+        self._verified = live, now
+        self._broken_since = (self._broken_since or now) if live and not usable(self._artifacts, live) else None
+        return self._broken_since

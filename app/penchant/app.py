@@ -11,19 +11,22 @@ from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
 from penchant import console, logs, settings
-from penchant.api import files, items, keys, lists, operations, predictions, problems, ratings, training, users
+from penchant.api import files, items, keys, lists, operations, predictions, problems, ratings, scrape, training, users
 from penchant.api.access import Access
+from penchant.api.observer import Observer
 from penchant.serving.service import Service
 from penchant.store.database import Database
 from penchant_models import selection
 
 # Routes are matched in this order, so the busiest come first.
-ROUTERS = [part.router for part in (lists, ratings, predictions, items, users, training, files, keys, operations, console)]
+ROUTERS = [
+    part.router
+    for part in (lists, ratings, predictions, items, users, training, files, keys, operations, scrape, console)
+]
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-    logs.configure()
     configured = settings.load()
     db = Database(configured)
     with logs.compiling():
@@ -35,6 +38,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
 
 
 def create() -> FastAPI:
+    configured = settings.load()
+    logs.configure(configured.log_format)
     app = FastAPI(
         title="Penchant",
         summary="Post ratings; get predictions and top-N lists.",
@@ -45,6 +50,7 @@ def create() -> FastAPI:
         redirect_slashes=False,
     )
     problems.install(app)
+    app.add_middleware(Observer, log_all=configured.log_requests)
     plain = app.openapi
     app.openapi = cache(lambda: _described(plain()))  # type: ignore[method-assign]
     return app
