@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench constraints up down secrets
 
 install: .venv/.service
 
@@ -18,6 +18,30 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(if $(RATINGS),--ratings $(RATINGS)) $(SUITES)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	@set -e; fresh=$$(mktemp -d); trap 'rm -rf $$fresh' EXIT; \
+	$(PYTHON) -m venv $$fresh; \
+	$$fresh/bin/pip install --quiet --disable-pip-version-check '.[dev,bench]'; \
+	$$fresh/bin/pip freeze --exclude penchant > constraints.txt
+
+up: secrets
+	docker compose up --build --detach --wait
+	@echo "Penchant is at http://$$(docker compose port api 8000). Its key is PENCHANT_ADMIN_KEY in .env."
+
+down:
+	docker compose down
+
+# Adds the secrets that .env lacks, and keeps all that it has.
+secrets:
+	@umask 077 && touch .env && chmod 600 .env
+	@for name in POSTGRES_PASSWORD PENCHANT_ADMIN_KEY; do \
+	  grep -q "^$$name=." .env || printf '\n%s=%s\n' $$name $$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n') >> .env; \
+	done
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -29,4 +53,9 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, with the development tools"
 	@$(PIP) --editable '.[dev]'
+	@touch $@ .venv/.service
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, with the benchmarks' peers"
+	@$(PIP) --editable '.[bench]'
 	@touch $@ .venv/.service

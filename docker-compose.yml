@@ -1,0 +1,69 @@
+# `make up` writes the two secrets into .env and starts this. Any other PENCHANT_ setting can go into .env too.
+name: penchant
+
+x-penchant: &penchant
+  build: .
+  init: true
+  env_file:
+    - path: .env
+      required: false
+  environment:
+    PENCHANT_DATABASE_URL: postgresql://penchant:${POSTGRES_PASSWORD:?run make up, which writes it into .env}@db:5432/penchant
+    PENCHANT_ADMIN_KEY: ${PENCHANT_ADMIN_KEY:?run make up, which writes it into .env}
+    PENCHANT_DATA_DIR: /data
+  volumes:
+    - artifacts:/data
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: &logging
+    driver: local # rotates, which the default driver does not
+
+services:
+  db:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: penchant
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?run make up, which writes it into .env}
+      POSTGRES_DB: penchant
+    volumes:
+      - database:/var/lib/postgresql/data
+    shm_size: 256mb
+    logging: *logging
+    healthcheck:
+      # Over TCP: the server that sets up a new volume listens only on a socket, and is then stopped.
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, penchant]
+      interval: 2s
+      retries: 30
+
+  migrate:
+    <<: *penchant
+    command: [migrate]
+    healthcheck:
+      disable: true
+    depends_on:
+      db:
+        condition: service_healthy
+
+  api:
+    <<: *penchant
+    command: [serve, --host, 0.0.0.0, --port, "8000", --workers, "${API_WORKERS:-2}", --no-worker]
+    restart: unless-stopped
+    stop_grace_period: 40s
+    ports:
+      - ${API_ADDRESS:-127.0.0.1:8000}:8000
+    depends_on: &migrated
+      migrate:
+        condition: service_completed_successfully
+
+  worker:
+    <<: *penchant
+    command: [worker]
+    restart: unless-stopped
+    healthcheck:
+      disable: true
+    depends_on: *migrated
+
+volumes:
+  database:
+  artifacts:
