@@ -4,11 +4,13 @@ import itertools
 import logging
 import re
 import secrets
+from collections.abc import Awaitable
 from functools import cache
 from http import HTTPMethod
 from time import perf_counter
 
 from prometheus_client import Histogram
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from penchant import logs, metrics
@@ -41,7 +43,7 @@ class Observer:
         started, identity, status = perf_counter(), self._identify(scope), 0
         logs.request_id.set(identity.decode())
 
-        def stamped(message: Message):  # type: ignore[no-untyped-def]
+        def stamped(message: Message) -> Awaitable[None]:
             nonlocal status
             if not status:
                 status = message["status"]
@@ -53,7 +55,8 @@ class Observer:
         except Exception as error:
             scope["error"] = error
             if not status:
-                await problems.unexpected()(scope, receive, stamped)
+                answer = await problems.respond(Request(scope), error)
+                await answer(scope, receive, stamped)
             status = 500  # an answer that had begun is left unfinished, and the server breaks the connection
         seconds = perf_counter() - started
         method = scope["method"] if scope["method"] in _METHODS else "other"

@@ -12,7 +12,7 @@ from penchant.schemas.fields import name_causes
 
 MEDIA_TYPE = "application/problem+json"
 MOST_CAUSES = 20
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "2"}}
 
 
 class Cause(BaseModel):
@@ -28,33 +28,36 @@ class Problem(BaseModel):
     errors: list[Cause] = Field([], exclude_if=lambda causes: not causes)
 
 
-def _respond(status: int, detail: str, causes: list[Cause] | None = None) -> Response:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=causes or [])
-    return Response(problem.model_dump_json(), status, _HEADERS.get(status), MEDIA_TYPE)
+def _problem(status: int, detail: str, causes: list[Cause] | None = None) -> Problem:
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=causes or [])
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+def describe(request: Request, error: Exception) -> Problem:
+    """What the caller may be told. An error on our side is also left on the request, for the log."""
     if isinstance(error, RequestValidationError):
         found = error.errors()[:MOST_CAUSES]
         # A location starts with "body", "query" or "path". A lone object is checked as a list of one.
         skipped = 2 if isinstance(error.body, dict) and found[0]["loc"][:2] == ("body", 0) else 1
         named = name_causes(cause | {"loc": cause["loc"][skipped:] or cause["loc"][:1]} for cause in found)
         causes = [Cause(field=field, message=message) for field, message in named]
-        return _respond(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
+        return _problem(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
     if isinstance(error, HTTPException):
-        response = _respond(error.status_code, error.detail)
-        response.headers.update(error.headers or {})
-        return response
-    assert isinstance(error, PenchantError)
-    if error.status >= 500:
-        request.scope["error"] = error  # for the log
-    return _respond(error.status, str(error))
+        return _problem(error.status_code, error.detail)
+    if isinstance(error, PenchantError):
+        problem = _problem(error.status, str(error))
+    else:
+        problem = _problem(500, "an unexpected error; the server's log has the details")
+    if problem.status >= 500:
+        request.scope["error"] = error
+    return problem
 
 
-def unexpected() -> Response:
-    return _respond(500, "an unexpected error; the server's log has the details")
+async def respond(request: Request, error: Exception) -> Response:
+    problem = describe(request, error)
+    headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(problem.status)
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
     for kind in (PenchantError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _handle)
+        app.add_exception_handler(kind, respond)
