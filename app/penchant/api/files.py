@@ -1,5 +1,83 @@
-"""/import and /export"""
+"""/import and /export. Polars is slow to load, so the routes that need it import it."""
 
-from penchant.api.routing import resource
+import itertools
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from fastapi import Query
+from fastapi.responses import StreamingResponse
+
+from penchant import limits
+from penchant.api.access import require
+from penchant.api.routing import Call, needs, resource
+from penchant.errors import Unavailable, UnsupportedType
+from penchant.files import apart
+from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSummary, Kind, RecommendationsExport
+from penchant.store import state
 
 router = resource("files")
+
+MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "parquet": "application/vnd.apache.parquet"}
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}}
+_DOWNLOAD: dict[str, Any] = {
+    "response_class": StreamingResponse,
+    "responses": {200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
+    "openapi_extra": needs("admin"),
+}
+
+
+@router.post("/import/{kind}", openapi_extra=needs("write") | _UPLOAD)
+async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, Query()]) -> ImportSummary:
+    """Checks the file that is the body, then stores it. Its format is read from its content."""
+    if call.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise UnsupportedType("send the file itself as the body, as `curl --data-binary @FILE` does, and not in a form")
+    async with received(call) as path:
+        return await import_apart(call, path, kind, options)
+
+
+@router.get("/export/recommendations", **_DOWNLOAD)
+def export_recommendations(call: Call, query: Annotated[RecommendationsExport, Query()]) -> StreamingResponse:
+    """Every user's list, as `GET /recommend/{user}` gives it."""
+    from penchant.files import exporting
+
+    return _download(exporting.export_recommendations(call.service, query), "recommendations", query.format)
+
+
+@router.get("/export/{kind}", **_DOWNLOAD)
+def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
+    """A file that `/import` reads back without loss."""
+    from penchant.files import exporting
+
+    return _download(exporting.export(call.db, kind, query.format), kind, query.format)
+
+
+@asynccontextmanager
+async def received(call: Call) -> AsyncIterator[Path]:
+    """The request's body as a temporary file."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="penchant-") as folder:
+            async with await anyio.open_file(path := Path(folder, "upload"), "wb") as file:
+                async for chunk in call.chunks(limits.UPLOAD_BYTES):
+                    await file.write(chunk)
+            yield path
+    except OSError as error:
+        raise Unavailable(f"the server cannot keep the upload on its disk: {error.strerror}") from error
+
+
+async def import_apart(call: Call, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
+    if options.scale:
+        now = await anyio.to_thread.run_sync(call.db.peek, state.read)
+        if options.scale != [now.rating_min, now.rating_max]:
+            require(call.key_scope, "admin")
+    return await apart.run(call.service.settings, path, kind, options)
+
+
+def _download(parts: Iterator[bytes], name: str, form: Format) -> StreamingResponse:
+    first = next(parts)  # a failure here can still be answered as one
+    headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"', "X-Content-Type-Options": "nosniff"}
+    return StreamingResponse(itertools.chain([first], parts), headers=headers, media_type=MEDIA_TYPES[form])

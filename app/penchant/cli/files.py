@@ -1,5 +1,171 @@
 """import, export and evaluate"""
 
+import gzip
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
 import typer
 
+from penchant import settings
+from penchant.cli.common import AsJson, _cell, database, progress_bar
+from penchant.cli.training import show_leaderboard
+from penchant.errors import Invalid
+from penchant.schemas.files import Dates, Decimal, Format, ImportOptions, Kind, RecommendationsExport
+from penchant_models.config import Effort, TrainConfig
+from penchant_models.errors import ModelError
+
 commands = typer.Typer()
+
+ENDINGS: dict[str, Format] = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+STANDARD = Path("-")
+
+Source = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not; - reads a pipe.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(help="Every column in order (item,user,-,rating), or some by name (user=reader,skip=notes)."),
+]
+Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
+Context = Annotated[list[str] | None, typer.Option(help="Columns to keep as the ratings' context, such as day,place.")]
+Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX", help="The lowest and highest rating.")]
+Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
+DateForm = Annotated[Dates | None, typer.Option(help="How to read 01/02/2024, or 45323.")]
+DecimalMark = Annotated[Decimal | None, typer.Option(help="The decimal mark, which says how to read 1,234.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good rows, and count the bad ones.")]
+
+
+@commands.command("import")
+def import_(
+    file: Source,
+    kind: Annotated[Kind, typer.Option(help="What the file's rows are.")] = "ratings",
+    columns: Columns = None,
+    header: Header = None,
+    context: Context = None,
+    scale: Scale = None,
+    encoding: Encoding = None,
+    dates: DateForm = None,
+    decimal: DecimalMark = None,
+    sheet: Sheet = None,
+    skip_invalid: SkipInvalid = False,
+    as_json: AsJson = False,
+) -> None:
+    """Load a file of ratings, items or users. All of it is checked before any of it is stored."""
+    options = _options(locals())
+    from penchant.files.importing import import_file
+    from penchant.store.schema import migrate
+
+    with _on_disk(file) as path, _progress() as progress:
+        db = migrate(settings.load())
+        summary = import_file(db, path, kind, options, progress)
+        db.close()
+    print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(_cell, summary.lines())))
+
+
+@commands.command()
+def export(
+    what: Annotated[Literal["ratings", "items", "users", "recommendations"], typer.Argument(help="What to write.")],
+    file: Annotated[Path, typer.Argument(help="Ending in .csv, .jsonl or .parquet, and perhaps .gz.")] = STANDARD,
+    form: Annotated[Format | None, typer.Option("--format", help="Default: by the file's ending, or CSV.")] = None,
+    n: Annotated[int | None, typer.Option("-n", "--n", help="Recommendations: items for each user (10).")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="Recommendations: such as genre:Comedy. Repeatable.")] = None,
+    version: Annotated[int | None, typer.Option(help="Recommendations: a kept version, not the live one.")] = None,
+) -> None:
+    """Write a file that `import` reads back without loss, or every user's top items."""
+    from penchant.files import exporting
+    from penchant.serving.service import Service
+
+    form = form or ("csv" if file == STANDARD else ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix))
+    if form is None:
+        raise Invalid(f"{file.name} does not end in {', '.join(ENDINGS)}; rename it, or pass --format")
+    given = {name: value for name, value in {"n": n, "where": where, "version": version}.items() if value is not None}
+    if what == "recommendations":
+        query = RecommendationsExport.model_validate(given | {"format": form})
+        uncached = settings.load().model_copy(update={"cache_megabytes": 0})  # each user comes up once
+        parts = exporting.export_recommendations(Service(uncached, database()), query)
+    elif given:
+        raise Invalid(f"--{next(iter(given))} is for recommendations")
+    else:
+        parts = exporting.export(database(), what, form)
+    _save(parts, file)
+
+
+@commands.command()
+def evaluate(
+    file: Source,
+    effort: Annotated[Effort | None, typer.Option(help="Default: PENCHANT_TRAIN_EFFORT.")] = None,
+    columns: Columns = None,
+    header: Header = None,
+    context: Context = None,
+    scale: Scale = None,
+    encoding: Encoding = None,
+    dates: DateForm = None,
+    decimal: DecimalMark = None,
+    sheet: Sheet = None,
+    skip_invalid: SkipInvalid = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the models and baselines on each user's newest ratings in a file. No database is used."""
+    options, config = _options(locals()), TrainConfig(effort=effort or settings.load().train_effort)
+    from penchant.files.evaluating import dataset
+    from penchant_models import selection
+
+    with _on_disk(file) as path, _progress() as progress:
+        data, summary = dataset(path, options, progress)
+        try:
+            report = selection.fit(data, config, progress).report
+        except ModelError as error:
+            raise Invalid(str(error)) from error
+    if report.metrics is None:
+        raise Invalid(f"{len(data.ratings):,} ratings by {summary.users:,} users are too few to hold any out")
+    print(*map(_cell, summary.lines()), sep="\n", file=sys.stderr)
+    show_leaderboard(report, as_json)
+
+
+def _options(arguments: dict[str, Any]) -> ImportOptions:
+    return ImportOptions(**{name: arguments[name] for name in ImportOptions.model_fields})
+
+
+@contextmanager
+def _on_disk(file: Path) -> Iterator[Path]:
+    """A pipe is saved first, as a file is read more than once."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
+    if file != STANDARD and file.is_file():
+        yield file
+        return
+    with sys.stdin.buffer if file == STANDARD else file.open("rb") as pipe, tempfile.NamedTemporaryFile() as saved:
+        shutil.copyfileobj(pipe, saved)
+        saved.flush()
+        yield Path(saved.name)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float, str], None]]:
+    with progress_bar() as bar:
+        task = bar.add_task("", total=1)
+        yield lambda share, stage: bar.update(task, completed=share, description=stage)
+
+
+def _save(parts: Iterator[bytes], file: Path) -> None:
+    """A file appears whole or not at all, so that a failed export cannot replace a good one."""
+    if file == STANDARD:
+        sys.stdout.buffer.writelines(parts)
+        sys.stdout.flush()
+    elif file.exists() and not file.is_file():
+        with file.open("wb") as pipe:
+            pipe.writelines(parts)
+    elif not file.parent.is_dir():
+        raise Invalid(f"there is no folder {file.parent}")
+    else:
+        with tempfile.TemporaryDirectory(prefix=".penchant-", dir=file.resolve().parent) as folder:
+            aside = Path(folder, file.name)
+            with gzip.open(aside, "wb", 6) if file.suffix.lower() == ".gz" else aside.open("wb") as target:
+                target.writelines(parts)
+            aside.replace(file.resolve())

@@ -1,0 +1,196 @@
+"""A typed client for the HTTP API, over the server's own schemas. It needs only httpx and pydantic."""
+
+import random
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from penchant import limits
+from penchant.errors import PenchantError, Unavailable
+from penchant.schemas.catalogue import Item, NewItem, NewUser, User
+from penchant.schemas.fields import Deleted, Written, check_id
+from penchant.schemas.ratings import NewRating, Rating, Ratings
+from penchant.schemas.serving import Neighbours, Occasion, Prediction, Predictions, Recommendations
+from penchant.schemas.training import Job, Stats, Version, Versions
+
+Answer = TypeVar("Answer", bound=BaseModel)
+Id = str | int
+Fields = Mapping[str, Any]
+
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 10
+POLL_SECONDS = 0.25
+_ERRORS = {error.status: error for error in PenchantError.__subclasses__()}
+_PASSING = (429, 502, 503, 504)
+
+
+class Client:
+    """Safe to share between threads. A refusal raises the `penchant.errors` class of its status."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        timeout: float = 60,
+        retries: int = 5,
+        batch_size: int = 5000,
+    ) -> None:
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._retries, self._batch_size = retries, min(batch_size, limits.BATCH)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.http.close()
+
+    def rate(self, user: Id, item: Id, rating: float, **more: Any) -> Written:
+        """`more` is `timestamp` and `context`."""
+        return self.add_ratings([{"user": user, "item": item, "rating": rating, **more}])
+
+    def add_ratings(self, ratings: Iterable[NewRating | Fields]) -> Written:
+        """Ratings without a time get this call's, so that a late retry cannot overwrite a newer rating."""
+        now = datetime.now(UTC)
+        rows = map(NewRating.model_validate, ratings)
+        return self._write("/ratings", (row.model_copy(update={"timestamp": row.timestamp or now}) for row in rows))
+
+    def add_items(self, items: Iterable[NewItem | Fields]) -> Written:
+        return self._write("/items", map(NewItem.model_validate, items))
+
+    def add_users(self, users: Iterable[NewUser | Fields]) -> Written:
+        return self._write("/users", map(NewUser.model_validate, users))
+
+    def ratings(self, user: Id | None = None, item: Id | None = None) -> Iterator[Rating]:
+        """Fetches pages as they are needed."""
+        cursor = None
+        while True:
+            page = self._call(Ratings, "GET", "/ratings", user=user, item=item, limit=self._batch_size, cursor=cursor)
+            yield from page.ratings
+            if not (cursor := page.next_cursor):
+                return
+
+    def item(self, item: Id) -> Item:
+        return self._call(Item, "GET", f"/items/{_in_path(item)}")
+
+    def user(self, user: Id) -> User:
+        return self._call(User, "GET", f"/users/{_in_path(user)}")
+
+    def change_item(self, item: Id, **change: Any) -> Item:
+        """`change` is `title`, `hidden`, and single `features`."""
+        return self._call(Item, "PATCH", f"/items/{_in_path(item)}", to_json(change))
+
+    def delete_rating(self, user: Id, item: Id) -> Deleted:
+        return self._call(Deleted, "DELETE", "/ratings", repeatable=False, user=user, item=item)
+
+    def delete_item(self, item: Id, *, purge: bool = False) -> Deleted:
+        return self._call(Deleted, "DELETE", f"/items/{_in_path(item)}", repeatable=False, purge=purge)
+
+    def delete_user(self, user: Id) -> Deleted:
+        return self._call(Deleted, "DELETE", f"/users/{_in_path(user)}", repeatable=False)
+
+    def predict(self, user: Id, item: Id, context: Fields | None = None) -> Prediction:
+        return self.predict_many([{"user": user, "item": item, "context": context}]).predictions[0]
+
+    def predict_many(self, pairs: Iterable[Occasion | Fields], version: int | None = None) -> Predictions:
+        """In the order given, and all from the version that answered the first batch."""
+        predictions: list[Prediction] = []
+        for body in self._batches(map(Occasion.model_validate, pairs)):
+            answer = self._call(Predictions, "POST", "/predict", body, version=version)
+            predictions += answer.predictions
+            version = answer.model_version
+        return Predictions(model_version=version, predictions=predictions)
+
+    def recommend(self, user: Id | None = None, n: int = 10, **options: Any) -> Recommendations:
+        """`options` are those of `POST /recommend`, such as `where`, `ratings` and `users`."""
+        return self._call(Recommendations, "POST", "/recommend", to_json({"user": user, "n": n, **options}))
+
+    def similar(self, item: Id, n: int = 10, **query: Any) -> Neighbours:
+        return self._call(Neighbours, "GET", f"/similar/{_in_path(item)}", n=n, **query)
+
+    def onboard(self, user: Id, n: int = 10, **query: Any) -> Recommendations:
+        return self._call(Recommendations, "GET", f"/onboard/{_in_path(user)}", n=n, **query)
+
+    def train(self, *, wait: bool = True, **request: Any) -> Job:
+        """`request` is that of `POST /train`. A job that is waited for and does not succeed raises."""
+        job = self._call(Job, "POST", "/train", to_json(request), repeatable=False)
+        while wait and not job.ended:
+            time.sleep(POLL_SECONDS)
+            job = self.job(job.id)
+        if wait and job.status != "succeeded":
+            raise PenchantError(f"job {job.id} {job.status}" + (f": {job.error}" if job.error else ""))
+        return job
+
+    def job(self, number: int) -> Job:
+        return self._call(Job, "GET", f"/jobs/{number}")
+
+    def models(self) -> list[Version]:
+        return self._call(Versions, "GET", "/models").models
+
+    def activate(self, version: int) -> Version:
+        return self._call(Version, "POST", f"/models/{version}/activate")
+
+    def stats(self) -> Stats:
+        return self._call(Stats, "GET", "/stats")
+
+    def _write(self, path: str, rows: Iterable[BaseModel]) -> Written:
+        answers = [self._call(Written, "POST", path, body) for body in self._batches(rows)]
+        return Written(**{name: sum(getattr(answer, name) for answer in answers) for name in Written.model_fields})
+
+    def _batches(self, rows: Iterable[BaseModel]) -> Iterator[bytes]:
+        """JSON arrays within the server's limits on length and size."""
+        batch: list[bytes] = []
+        size = 1
+        for row in rows:
+            spelled = row.model_dump_json(exclude_unset=True).encode()
+            if batch and (len(batch) == self._batch_size or size + len(spelled) >= limits.BODY_BYTES):
+                yield b"[%b]" % b",".join(batch)
+                batch, size = [], 1
+            batch.append(spelled)
+            size += len(spelled) + 1
+        if batch:
+            yield b"[%b]" % b",".join(batch)
+
+    def _call(
+        self, kind: type[Answer], method: str, path: str, body: bytes = b"", *, repeatable: bool = True, **query: Any
+    ) -> Answer:
+        """A call that is not `repeatable` is tried again only if the server cannot have acted on it."""
+        params = {name: value for name, value in query.items() if value is not None}
+        attempt = 0
+        while True:
+            pause = FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1)
+            try:
+                response = self.http.request(method, path, content=body, params=params)
+            except httpx.TransportError as error:
+                unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+                if attempt >= self._retries or not (repeatable or unsent):
+                    raise Unavailable(f"{method} {path} got no answer: {error!r}") from error
+            else:
+                if response.is_success:
+                    return kind.model_validate_json(response.content)
+                if attempt >= self._retries or response.status_code not in (_PASSING if repeatable else (429,)):
+                    raise _refusal(response)
+                if (asked := response.headers.get("retry-after", "")).isdecimal():
+                    pause = max(pause, int(asked))
+            time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+            attempt += 1
+
+
+def _in_path(name: Id) -> str:
+    return quote(check_id(name), safe="").replace(".", "%2E")  # or the id `..` would be taken for the folder above
+
+
+def _refusal(response: httpx.Response) -> PenchantError:
+    is_problem = response.headers.get("content-type") == "application/problem+json"
+    detail = response.json()["detail"] if is_problem else f"{response.status_code} {response.reason_phrase}"
+    return _ERRORS.get(response.status_code, Unavailable if response.status_code in _PASSING else PenchantError)(detail)

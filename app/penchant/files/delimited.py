@@ -1,0 +1,99 @@
+"""Reads CSV and its relatives."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import polars as pl
+
+from penchant.files import grid, text
+from penchant.files.grid import CELLS
+from penchant.files.table import FAULT, LINE
+from penchant.schemas.files import ImportOptions, Kind
+
+SEPARATORS = {"\t": "tabs", "::": "::", ";": "semicolons", ",": "commas", "|": "pipes", " ": "spaces"}
+SAMPLE_SIZE = 2**16
+_SECTION = r"^(\d+):\s*$"
+
+
+def separator_of(head: list[str], kind: Kind, options: ImportOptions) -> str:
+    """The one that reveals a header, or else splits the rows most evenly."""
+
+    def merit(separator: str) -> tuple[int, float, int]:
+        rows = grid.sample(_split(list(head), separator, None))
+        width, share = grid.usual_width([cells for cells in rows.values() if len(cells) > 1])
+        split = sum(len(cells) > 1 for cells in rows.values()) / max(len(rows), 1)
+        named, line = grid.named_header(rows, kind, options)
+        if separator == " " and kind != "ratings" and not (line and named > 1):
+            return 0, 0, 0  # titles hold spaces
+        return named, round(share * split, 1) if line is None or len(rows[line]) > 1 else 0, width
+
+    return max(SEPARATORS, key=merit)
+
+
+def has_sections(head: list[str]) -> bool:
+    """The Netflix Prize's layout: a line such as `17:` names the item that the lines below it rate."""
+    return len(head) > 1 and bool(re.match(_SECTION, head[0]))
+
+
+def blocks(file: TextIO, separator: str, sections: bool) -> Iterator[pl.DataFrame]:
+    """Frames of `grid.SCHEMA`."""
+    before, item = 0, None
+    while lines := text.lines(file):
+        block = _split(lines, separator, file).with_columns(pl.col(LINE) + before)
+        before += len(lines)
+        if sections:
+            cells = pl.col(CELLS)
+            block = block.with_columns(item=cells.list.join(separator).str.extract(_SECTION))
+            items = block["item"].forward_fill().fill_null(item or "")
+            item, rating = items[-1], pl.col("item").is_null() & (cells.list.len() > 1)
+            joined = pl.concat_list(cells.list.head(1), pl.lit(items), cells.list.slice(1))
+            block = block.with_columns(pl.when(rating).then(joined).otherwise(cells).alias(CELLS))
+            block = block.filter(pl.col("item").is_null()).drop("item")
+        yield block
+
+
+def _split(lines: list[str], separator: str, file: TextIO | None) -> pl.DataFrame:
+    """`lines` grows from the file where its last quoted cell goes on."""
+    column = pl.Series(CELLS, lines, pl.String)
+    if separator != "::" and column.str.contains('"', literal=True).any():
+        return pl.DataFrame(list(_records(lines, separator, file)), grid.SCHEMA, orient="row")
+    if separator == " ":
+        column = column.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
+    numbered = column.str.split(separator).to_frame().with_row_index(LINE, 1)
+    return numbered.with_columns(pl.lit(None).alias(FAULT)).cast(grid.SCHEMA)
+
+
+def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[tuple[int, list[str], str | None]]:
+    """One badly quoted line costs only itself: reading starts again at the next."""
+
+    def source(start: int) -> Iterator[str]:
+        for at in itertools.count(start):
+            if at == len(lines) and file:
+                lines.extend(text.lines(file, 0))
+            if at == len(lines):
+                return
+            yield lines[at]
+
+    at = 0
+    while (start := at) < len(lines):
+        reader = csv.reader(source(start), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            while at < len(lines):
+                yield at + 1, next(reader), None
+                at = start + reader.line_num
+        except csv.Error:
+            yield at + 1, *_loosely(lines[at], separator)
+            at += 1
+
+
+def _loosely(line: str, separator: str) -> tuple[list[str], str | None]:
+    """For quotes escaped by a backslash, and for those that are just part of the text."""
+    if '\\"' in line and len(line) < csv.field_size_limit():
+        return next(csv.reader([line], delimiter=separator, escapechar="\\", skipinitialspace=True)), None
+    cells = [cell.strip() for cell in line.split(separator)]
+    unclosed = separator in ",;" and any(cell.startswith('"') and cell.count('"') == 1 for cell in cells)
+    unquoted = [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells]
+    return unquoted, "has a quote that is not closed at the end of a cell" if unclosed else None

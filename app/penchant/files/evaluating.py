@@ -1,0 +1,37 @@
+"""Reads a file of ratings as the models take it, with no database."""
+
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+from penchant import clock
+from penchant.errors import Invalid
+from penchant.files import ratings
+from penchant.files.rows import Progress, Rows
+from penchant.schemas.fields import parse_context
+from penchant.schemas.files import ImportOptions, ImportSummary
+from penchant_models.data import Dataset, IdMap, Ratings, Scale
+
+
+def dataset(path: Path, options: ImportOptions, progress: Progress = lambda *_: None) -> tuple[Dataset, ImportSummary]:
+    """The scale is the ratings' own range, unless the options give one."""
+    low, high = options.scale or ratings.ANY_RATING[:2]
+    bounds = ratings.Bounds(low, high, "If that is their scale, pass --scale {}." if options.scale else "")
+    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
+        rows, arrived = Rows(path, "ratings", options, Path(scratch), progress), clock.now()
+        if not (checked := ratings.check(rows, bounds, arrived)).rows:
+            raise Invalid("the file has no ratings")
+        frame = pl.concat(list(checked))
+    values = frame["rating"].to_numpy()
+    if not options.scale:
+        low, high = float(values.min()), float(values.max())
+    if low == high:
+        raise Invalid(f"every rating is {low:g}, which leaves nothing to compare the models on")
+    ids = {name: frame[name].unique().sort() for name in ("user", "item")}
+    ids["context"] = pl.concat([pl.Series([""]), frame["context"]]).unique().sort()
+    users, items, contexts = (frame[name].cast(pl.Enum(ids[name])).to_physical().to_numpy() for name in ids)
+    times = frame["time"].fill_null(arrived).to_numpy()
+    table = [parse_context(text) for text in ids["context"]]
+    data = Ratings.from_columns(users, items, values, times, [{}] * len(ids["user"]), contexts, table)
+    return Dataset(data, IdMap(ids["item"]), [{}] * len(ids["item"]), Scale(low, high)), rows.summary

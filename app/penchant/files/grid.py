@@ -1,0 +1,117 @@
+"""Finds the table in rows of cells, as CSV files and sheets have them: the header, what is above it, and the data."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from penchant.errors import Invalid
+from penchant.files import names
+from penchant.files.spool import Spool
+from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width, key
+from penchant.schemas.files import ImportOptions, Kind
+
+CELLS = "cells"
+SCHEMA = pl.Schema({LINE: pl.Int64, CELLS: pl.List(pl.String), FAULT: pl.String})
+SAMPLE_ROWS = 100
+Row = Sequence[str]
+
+_NUMBER = re.compile(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
+
+
+def sample(block: pl.DataFrame) -> dict[int, Row]:
+    """The first rows that are not empty, by line."""
+    rows = block.head(10 * SAMPLE_ROWS).select(LINE, CELLS).rows()
+    stripped = ((line, [cell.strip() for cell in cells]) for line, cells in rows)
+    return dict(itertools.islice(((line, cells) for line, cells in stripped if any(cells)), SAMPLE_ROWS))
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
+    """The commonest number of cells, and the share of the rows that have it."""
+    count, width = max(((count, width) for width, count in Counter(map(len, rows)).items()), default=(0, 0))
+    return width, count / max(len(rows), 1)
+
+
+def named_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, int | None]:
+    """How many fields the likeliest header names, and its line."""
+    given = {names.plain(entry.rpartition("=")[2]): entry for entry in options.columns}
+    best: tuple[int, int | None] = 0, None
+    widest = 0
+    for line, cells in rows.items():
+        named = {names.meaning(cell, kind)[0] or given.get(names.plain(cell)) for cell in cells if cell} - {None}
+        filled, numbers = sum(map(bool, cells)), sum(map(_is_number, cells))
+        # A lone usual word may well be a value, unless it heads the first row of its width.
+        if len(named) > best[0] and (len(named) > 1 or (filled > widest and not numbers)):
+            best = len(named), line
+        elif numbers and filled > 2 and (best[1] or _is_number(cells[-1])):
+            break  # the data has begun
+        widest = max(widest, filled)
+    return best
+
+
+def read(blocks: Iterator[pl.DataFrame], table: Table, kind: Kind, options: ImportOptions) -> Table:
+    """Fills the table from frames of `SCHEMA`."""
+    first = next(blocks, pl.DataFrame(schema=SCHEMA))
+    if not (rows := sample(first)):
+        raise Invalid("the file is empty")
+    start, table.headed = _start(rows, kind, options)
+    below = [cells for line, cells in rows.items() if line >= start]
+    check_width(width := len(rows[start]) if table.headed else usual_width(below)[0])
+    table.names = list(rows[start]) if table.headed else [f"column_{at + 1}" for at in range(width)]
+    if above := len(rows) - len(below):
+        table.notes.append(f"The table starts at {table.unit} {start}; passed over the {above} above it")
+    open_ended = not table.headed and kind == "items" and all(_is_number(cells[1]) for cells in below[:5] if width == 3)
+    first = first.filter(pl.col(LINE) >= start + table.headed)
+    for block in itertools.chain([first], blocks):
+        for part in block.iter_slices(CHUNK_CELLS // width) if block.height else [block]:
+            _append(table.chunks, part, table, open_ended and width == 3)
+    return table
+
+
+def _start(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, bool]:
+    """The line at which the table starts, and whether that is a header."""
+    named, line = named_header(rows, kind, options)
+    tabular = (at for at, cells in rows.items() if sum(map(bool, cells)) > 1 and not cells[0].startswith(("# ", "%")))
+    top = next(tabular, min(rows))
+    if options.header is False:
+        return top, False
+    if line and (named > 1 or line >= top):
+        return line, True
+    cells, rest = rows[top], [row for at, row in rows.items() if at > top]
+    numeric = [
+        at for at in range(len(cells)) if 2 * sum(_is_number("".join(row[at : at + 1])) for row in rest) > len(rest)
+    ]
+    if options.header or (numeric and not any(map(_is_number, cells)) and not re.search(r"\d", cells[0])):
+        return top, True
+    if options.columns or any(map(_is_number, cells)) or re.search(r"\d", cells[0]) or kind == "ratings":
+        return top, False
+    raise Invalid(
+        f"cannot tell whether line {top} ({', '.join(cells)[:200]}) names the columns; pass --no-header if it is data,"
+        f" or else name the id's column, as in --columns {names.REQUIRED[kind][0]}={cells[0][:60]}"
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return len(cell) < 40 and bool(_NUMBER.fullmatch(cell))
+
+
+def _append(chunks: Spool, block: pl.DataFrame, table: Table, open_ended: bool) -> None:
+    """An `open_ended` list of items (id, year, title) has titles whose separators are not quoted."""
+    width, cells = len(table.names), pl.col(CELLS)
+    columns = [cells.list.get(at, null_on_oob=True) for at in range(width)]
+    count, fault = cells.list.len(), pl.col(FAULT)
+    misfit = pl.format(f"has {{}} cells, where the table has {width}", count)
+    if open_ended:
+        columns[-1] = cells.list.slice(width - 1).list.join(table.separator or "")
+    elif block.select((count > width).any()).item():
+        surplus = cells.list.slice(width).list.join("").str.strip_chars() != ""
+        fault = fault.fill_null(pl.when(surplus).then(misfit))
+    if width > 1:
+        lone = (count == 1) & (cells.list.first().str.strip_chars() != "")
+        fault = fault.fill_null(pl.when(lone).then(pl.lit(f"has one cell, where the table has {width}")))
+    frame = block.select(LINE, fault, *(column.str.strip_chars().alias(key(at)) for at, column in enumerate(columns)))
+    empty = pl.all_horizontal(pl.col(key(at)).fill_null("") == "" for at in range(width)) & pl.col(FAULT).is_null()
+    header_again = pl.all_horizontal(pl.col(key(at)).eq_missing(name) for at, name in enumerate(table.names))
+    chunks.append(frame.filter(~empty & ~header_again))

@@ -1,0 +1,80 @@
+"""The names that people give to the columns of ratings, items and users."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from penchant.schemas.files import Kind
+
+REQUIRED: dict[Kind, tuple[str, ...]] = {"ratings": ("user", "item", "rating"), "items": ("item",), "users": ("user",)}
+
+_PEOPLE = "customer reviewer member visitor reader viewer listener player shopper buyer client person account rater"
+_THINGS = (
+    "movie film book product article joke song track album game anime recipe business restaurant hotel place video"
+    " show series course content app beer wine"
+)
+
+
+def _with(nouns: str, endings: str) -> str:
+    return " ".join(noun + ending for noun in nouns.split() for ending in endings.split())
+
+
+# For each field, its names from the surest to the least sure. Two columns of one rank cannot be told apart.
+_USER = (
+    f"user uid custid {_with(f'user {_PEOPLE}', 'id')}",
+    f"{_PEOPLE} {_with(f'user {_PEOPLE}', 'no number key code idx')}",
+    f"username {_with(f'{_PEOPLE} profile', 'name')} email",
+)
+_ITEM = (
+    f"item iid {_with(f'item {_THINGS}', 'id')}",
+    f"isbn asin sku tconst {_with(f'item {_THINGS}', 'no number key code idx')}",
+    f"{_THINGS} isbn13 parentasin",
+)
+_TITLES = f"{_with(f'item {_THINGS}', 'title name')} primarytitle"
+_RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
+    "ratings": {
+        "user": _USER,
+        "item": (*_ITEM, _TITLES, "title"),
+        "rating": (
+            f"rating ratings stars score overall {_with(f'user my your item star review {_THINGS}', 'rating')}",
+            "reviewscore reviewoverall myscore userscore ratingvalue star rate vote grade value",
+        ),
+        "timestamp": (
+            "timestamp ts unixtime unixtimestamp unixreviewtime epoch timestampms tstamp",
+            "datetime ratedat ratedon daterated ratingdate ratingtime reviewdate reviewtime eventtime",
+            "updatedat dateupdated",
+            "date createdat created dateadded",
+            "time",
+        ),
+        "context": ("context",),
+    },
+    "items": {
+        "item": (_ITEM[0], "id", *_ITEM[1:]),
+        "title": ("title", _TITLES, "name"),
+        "hidden": ("hidden",),
+        "features": ("features",),
+    },
+    "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features",)},
+}
+_KNOWN = {
+    kind: {
+        name: (role, rank) for role, ranks in roles.items() for rank, row in enumerate(ranks) for name in row.split()
+    }
+    for kind, roles in _RANKS.items()
+}
+
+
+def roles(kind: Kind) -> list[str]:
+    return list(_RANKS[kind])
+
+
+@lru_cache(4096)
+def plain(name: str) -> str:
+    """`User-ID`, `user_id:token` and `userId (text)` are all `userid`."""
+    bare = re.sub(r":(token|float)$|(?<=.)\([^()]*\)$", "", unicodedata.normalize("NFKC", name[:300]).strip())
+    return re.sub(r"[\W_]+", "", bare.casefold()) or name
+
+
+def meaning(name: str, kind: Kind) -> tuple[str | None, int]:
+    """The field that a column of this name holds, and the name's rank."""
+    return _KNOWN[kind].get(plain(name), (None, 0))

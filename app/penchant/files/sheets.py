@@ -1,0 +1,69 @@
+"""Reads xlsx workbooks."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from penchant import limits
+from penchant.errors import Invalid, TooLarge
+from penchant.files import grid, names
+from penchant.files.table import FAULT, LINE, check_width
+from penchant.schemas.files import ImportOptions, Kind
+
+_CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,10})""")
+
+
+def check_extent(workbook: zipfile.ZipFile) -> None:
+    """A sheet is loaded as a full rectangle, so a tiny file with one far cell could take all the memory."""
+    for member in workbook.infolist():
+        columns, rows, tail = 0, 0, b""
+        with workbook.open(member) as part:
+            while block := part.read(2**22):
+                if cells := _CELL.findall(tail + block):
+                    columns = max(columns, *map(_column_number, {letters[:7] for letters, _ in cells}))
+                    rows = max(rows, *map(int, {number for _, number in cells}))
+                tail = block[-32:]
+        if columns * rows > limits.SHEET_CELLS:
+            raise TooLarge(
+                f"a sheet spans {rows:,} rows and {columns:,} columns; the limit is {limits.SHEET_CELLS:,} cells,"
+                " so save it as CSV"
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+
+
+def block(path: Path, kind: Kind, options: ImportOptions) -> tuple[str, pl.DataFrame]:
+    """The name of the sheet that holds the table, and its rows as a frame of `grid.SCHEMA`."""
+    workbook = fastexcel.read_excel(path.read_bytes())
+    if options.sheet and options.sheet not in workbook.sheet_names:
+        raise Invalid(f"--sheet: the workbook has {', '.join(workbook.sheet_names)}, and no {options.sheet!r}")
+    chosen = options.sheet or _choose(workbook, kind, options)
+    return chosen, _rows(workbook, chosen, None)
+
+
+def _choose(workbook: fastexcel.ExcelReader, kind: Kind, options: ImportOptions) -> str:
+    if len(workbook.sheet_names) == 1:
+        return workbook.sheet_names[0]
+    samples = {name: grid.sample(_rows(workbook, name, grid.SAMPLE_ROWS)) for name in workbook.sheet_names}
+    filled = [name for name, rows in samples.items() if rows]
+    fitting = [
+        name for name in filled if grid.named_header(samples[name], kind, options)[0] >= len(names.REQUIRED[kind])
+    ]
+    likely = [name for name in filled if names.plain(name) == kind] or fitting or filled or workbook.sheet_names[:1]
+    if len(likely) > 1:
+        raise Invalid(f"the sheets {', '.join(map(repr, likely))} could each hold the {kind}; name one with --sheet")
+    return likely[0]
+
+
+def _rows(workbook: fastexcel.ExcelReader, name: str, most: int | None) -> pl.DataFrame:
+    sheet = workbook.load_sheet(name, header_row=None, skip_rows=0, n_rows=most, dtypes="string").to_polars()
+    if sheet.is_empty():
+        return pl.DataFrame(schema=grid.SCHEMA)
+    check_width(sheet.width)
+    cells = sheet.select(pl.concat_list(pl.all().fill_null("")).alias(grid.CELLS))
+    return cells.with_row_index(LINE, 1).with_columns(pl.lit(None).alias(FAULT)).cast(grid.SCHEMA)

@@ -1,0 +1,54 @@
+"""Turns a file's bytes into lines."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+
+from penchant import limits
+from penchant.errors import Invalid, TooLarge
+
+BLOCK = 2**21
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_UNREADABLE = "if it is text, name its encoding with --encoding"
+
+
+def encoding_of(path: Path) -> str:
+    """Judged by the first stretch that is not ASCII, which may come late in the file."""
+    with path.open("rb") as file:
+        while (sample := file.read(BLOCK)) and sample.isascii():
+            pass
+        if b"\0" not in sample[:100]:  # complete the last character; in UTF-16 the block's even size does that
+            sample += file.readline(limits.LINE_BYTES)
+    if not (match := charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS)).best()):
+        raise Invalid(f"the file is not CSV, JSON, Parquet or xlsx in a usual encoding; {_UNREADABLE}")
+    return _ENCODINGS[match.encoding]
+
+
+@contextmanager
+def opened(path: Path, encoding: str) -> Iterator[TextIO]:
+    """With line ends as they are, and past the byte-order mark."""
+    try:
+        with path.open(encoding=encoding, newline="") as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
+    except UnicodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.end + 20] if isinstance(error, UnicodeDecodeError) else b""
+        raise Invalid(f"the file is not {encoding} throughout, as near {near!r}; {_UNREADABLE}") from None
+
+
+def lines(file: TextIO, size: int = BLOCK) -> list[str]:
+    """The next whole lines, of about this size together; none at the end of the file."""
+    block, rest = file.read(size), file.readline(limits.LINE_BYTES)
+    if len(rest) == limits.LINE_BYTES:
+        raise TooLarge(f"a line is longer than the limit of {limits.LINE_BYTES // 2**20} MiB")
+    return io.StringIO(block + rest, newline="").readlines()
+
+
+def is_json(head: str) -> bool:
+    return bool(re.match(r"\s*(\{\s*[\"'}]|\[\s*[\[{\]])", head))

@@ -1,0 +1,112 @@
+"""The options of imports and exports, and what an import reports."""
+
+import io
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from penchant import limits
+from penchant.schemas.fields import Input, Text, Written
+from penchant.schemas.serving import RecommendQuery
+
+Kind = Literal["ratings", "items", "users"]
+Format = Literal["csv", "jsonl", "parquet"]
+Dates = Literal["day-first", "month-first", "unix", "spreadsheet"]
+Decimal = Literal["point", "comma"]
+
+
+def _parts(value: Any) -> list[str]:
+    """`a,b`, and the same option given twice."""
+    given = value if isinstance(value, list | tuple) else [value]
+    return [part.strip() for text in given if text != "" for part in str(text).split(",")]
+
+
+def _ends(value: Any) -> list[str] | None:
+    ends = " ".join(_parts(value)).split()
+    if len(ends) not in (0, 2):
+        raise ValueError("must be two numbers, such as 0.5,5")
+    return ends or None
+
+
+Names = Annotated[list[Text], Field(max_length=limits.COLUMNS), BeforeValidator(_parts)]
+End = Annotated[float, Field(ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)]
+
+
+class ImportOptions(Input):
+    columns: Names = Field([], description="Every column in order (`item,user,rating`), or some (`user=reader`).")
+    header: bool | None = Field(None, description="Whether the first row names the columns.")
+    context: Names = Field([], description="The columns of a ratings file to keep as context.")
+    scale: Annotated[list[End] | None, BeforeValidator(_ends)] = Field(
+        None, description="The lowest and highest rating, such as `0.5,5`. Changing the scale needs `admin`."
+    )
+    encoding: Text | None = Field(None, description="For text that is not UTF-8, UTF-16 or Windows-1252.")
+    dates: Dates | None = Field(None, description="How to read 01/02/2024, or 45323.")
+    decimal: Decimal | None = Field(None, description="The decimal mark, which says how to read 1,234.")
+    sheet: Text | None = Field(None, description="The sheet of a workbook.")
+    skip_invalid: bool = Field(False, description="Store the good rows and count the bad ones.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends its empty fields too."""
+        return {name: value for name, value in given.items() if value not in ("", None)}
+
+    @field_validator("scale")
+    @classmethod
+    def _rising(cls, ends: list[float] | None) -> list[float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("the lowest rating comes first, and must be below the highest")
+        return ends
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise ValueError("is not a text encoding, such as utf-8 or cp1251") from None
+        return name
+
+
+class ImportSummary(Written):
+    """`rows` is the sum of `created`, `updated`, `unchanged`, `replaced` and `skipped`."""
+
+    kind: Kind
+    format: str
+    columns: dict[str, str] = Field(description="The file's column for each field.")
+    features: dict[str, str] = Field({}, description="The columns kept as features, with their types.")
+    context: dict[str, str] = Field({}, description="The columns kept as context, with their types.")
+    left_out: list[str] = []
+    notes: list[str] = []
+    rows: int = 0
+    replaced: int = Field(0, description="Rows that a newer or later row of the file took the place of.")
+    skipped: int = 0
+    problems: list[str] = Field([], description="The first of the skipped rows, by line.")
+    users: int = 0
+    items: int = 0
+
+    def lines(self) -> list[str]:
+        """For people to read."""
+        columns = (role if name == role else f"{role} = {name}" for role, name in self.columns.items())
+        outcomes = self.model_dump(include={"created", "updated", "unchanged"})
+        outcomes |= {name: count for name, count in self if name in ("replaced", "skipped") and count}
+        lists = {
+            "Columns": columns,
+            "Features": (f"{name} ({kind})" for name, kind in self.features.items()),
+            "Context": (f"{name} ({kind})" for name, kind in self.context.items()),
+            "Left out": self.left_out,
+            self.kind.title(): (f"{count:,} {outcome}" for outcome, count in outcomes.items()),
+            "In the file": [f"{self.users:,} users", f"{self.items:,} items"] if self.kind == "ratings" else [],
+        }
+        listed = [f"{label}: {text}" for label, parts in lists.items() if (text := ", ".join(parts))]
+        skipped = [f"Skipped {problem}" for problem in self.problems]
+        return [f"Read {self.rows:,} rows of {self.format}", *listed, *self.notes, *skipped]
+
+
+class ExportQuery(Input):
+    format: Format = "csv"
+
+
+class RecommendationsExport(ExportQuery, RecommendQuery):
+    explain: SkipJsonSchema[Literal[False]] = False  # a row has no place for reasons
