@@ -6,6 +6,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
+from penchant import logs
 from penchant.cli import files, keys, lists, serve, training
 from penchant.errors import PenchantError
 from penchant.schemas.fields import name_causes
@@ -29,6 +30,6 @@ def main() -> None:
     try:
         app(prog_name="penchant")
     except (PenchantError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {logs.in_full(error)}")
     except ValidationError as error:
         sys.exit("error: " + "; ".join(f"{field}: {cause}" for field, cause in name_causes(error.errors())))

@@ -37,14 +37,14 @@ def show(document: BaseModel, as_json: bool, heads: Sequence[str], rows: Iterabl
         return
     table = Table(*heads, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 500
     console.print(table)
 
 
-def _cell(value: object) -> str:
+def printable(value: object) -> str:
     """Users' text stays text: control characters would steer the terminal."""
     text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
