@@ -53,7 +53,7 @@ def calls(url: str, keyed: bool) -> str:
     curl = 'curl -H "Authorization: Bearer $PENCHANT_ADMIN_KEY"' if keyed else "curl"
     post = "-H 'Content-Type: application/json' -d"
     return f"""
-Penchant is serving made-up films. Try these:
+Penchant is serving made-up films. Rate a few in your browser at {url}/console/try, or try these:
 
   # What should ada watch, and why?
   {curl} '{url}/recommend/ada?n=3&explain=true'
