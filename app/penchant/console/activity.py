@@ -18,7 +18,8 @@ class Activity(NamedTuple):
 
 
 def read(conn: Connection) -> Activity:
-    newest, now = jobs.newest(conn, limits.QUEUED_JOBS + 1 + RECENT_JOBS), state.read(conn)
-    ended = [job for job in newest if job.ended][:RECENT_JOBS]
-    stamp = [job.id for job in ended], now.active_version, now.pinned, state.read_totals(conn).ratings > 0
-    return Activity([job for job in reversed(newest) if not job.ended], ended, str(stamp))
+    newest = jobs.newest(conn, limits.QUEUED_JOBS + 1 + RECENT_JOBS)
+    now, totals = state.read(conn), state.read_totals(conn)
+    waiting, ended = [job for job in reversed(newest) if not job.ended], [job for job in newest if job.ended]
+    stamp = [job.id for job in waiting + ended[:1]], len(waiting), now.active_version, now.pinned, bool(totals.ratings)
+    return Activity(waiting, ended[:RECENT_JOBS], str(stamp))

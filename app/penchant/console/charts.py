@@ -36,15 +36,16 @@ def plot(series: Series) -> Plot:
     return Plot(x, y, _ticks(x, finest=1), _ticks(y, finest=0))
 
 
-def histogram(counts: Counter[float], low: float, high: float) -> list[tuple[float, int]]:
-    """A bar for each value and each whole step of a short scale. Too many values go to the nearest of even steps."""
+def histogram(counts: Counter[float], low: float, high: float) -> list[tuple[str, float]]:
+    """The share of each value and of each whole step of a short scale. Too many values go to the nearest even step."""
     whole = range(math.ceil(low), math.floor(high) + 1) if high - low < MOST_BARS else ()
     values = sorted({*counts, *whole})
-    if len(values) <= MOST_BARS:
-        return [(value, counts[value]) for value in values]
-    steps, width = np.linspace(low, high, MOST_BARS, retstep=True)
-    sizes, _ = np.histogram(list(counts), MOST_BARS, (low - width / 2, high + width / 2), weights=list(counts.values()))
-    return list(zip(steps.round(9).tolist(), sizes.tolist(), strict=True))
+    if len(values) > MOST_BARS:
+        values = np.linspace(low, high, MOST_BARS).round(9).tolist()
+    total = counts.total()
+    nearest = np.abs(np.subtract.outer(list(counts), values)).argmin(axis=1)
+    sizes = np.bincount(nearest, list(counts.values()), len(values))
+    return [(f"{value:g}", size / total) for value, size in zip(values, sizes.tolist(), strict=True)]
 
 
 def _ticks(axis: Axis, finest: float) -> list[float]:

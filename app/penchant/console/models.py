@@ -63,7 +63,7 @@ def _learning_curves(version: Version) -> Series:
     return {
         entry.algorithm: [(point.step, point.rmse) for point in entry.learning_curve]
         for entry in version.leaderboard
-        if len(entry.learning_curve) > 1
+        if entry.learning_curve and entry.algorithm != "baseline"
     }
 
 

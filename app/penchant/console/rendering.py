@@ -2,7 +2,6 @@
 
 import hashlib
 from datetime import UTC, datetime
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -11,6 +10,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
+from penchant import limits
 from penchant.console import charts
 
 COOKIE = "penchant_sign_in"
@@ -37,11 +37,6 @@ def _ago(instant: datetime) -> str:
     return next((f"{_counted(seconds // size, unit)} ago" for unit, size in _UNITS if seconds >= size), "just now")
 
 
-def _sentence(error: Exception) -> str:
-    text = str(error)
-    return text[:1].upper() + text[1:]
-
-
 def _figure(value: float | None, form: str = ".4f") -> str:
     return "–" if value is None else format(value, form)
 
@@ -49,17 +44,16 @@ def _figure(value: float | None, form: str = ".4f") -> str:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
-    extensions=["jinja2.ext.do"],
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(counted=_counted, ago=_ago, figure=_figure, sentence=_sentence)
+_TEMPLATES.filters.update(counted=_counted, ago=_ago, figure=_figure)
 _TEMPLATES.globals.update(
     url=url,
+    limits=limits,
     cookie=COOKIE,
     charts=charts,
-    HTTPStatus=HTTPStatus,
     static_digest=hashlib.sha256(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir()))).hexdigest()[:12],
 )

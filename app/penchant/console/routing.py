@@ -9,11 +9,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
+from penchant.api import problems
 from penchant.api.access import require
 from penchant.api.routing import Call
 from penchant.console.rendering import COOKIE, render
-from penchant.errors import Forbidden, Invalid, PenchantError, Unauthorized
-from penchant.schemas.fields import name_causes
+from penchant.errors import Forbidden, PenchantError, Unauthorized
 from penchant.store import sign_ins
 
 FORM_BYTES = 2**16
@@ -39,16 +39,11 @@ class PageRoute(APIRoute):
                 if call.method == "POST" and _is_cross_site(call):
                     raise Forbidden("the form was sent from another site's page")
                 if needed != "nothing":
-                    require(await call.access.scope_of(call, await _signed_in_key(call)), needed)
+                    call.key_scope = await call.access.scope_of(call, await _signed_in_key(call))
+                    require(call.key_scope, needed)
                 response = await handle(call)
-            except Unauthorized:
-                back = f"{call.url.path}?{call.url.query}".removesuffix("?") if call.method == "GET" else "/"
-                response = render(call, "sign_in", Unauthorized.status, back=back)
-                response.headers["WWW-Authenticate"] = "Bearer"
-            except RequestValidationError as error:
-                response = _error_page(call, _as_invalid(error.errors()))
-            except PenchantError as error:
-                response = _error_page(call, error)
+            except (PenchantError, RequestValidationError) as error:
+                response = _refusal(call, problems.describe(call, error))
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
@@ -64,13 +59,14 @@ def see(url: str) -> Response:
     return RedirectResponse(url, 303)
 
 
-def _as_invalid(causes: Any) -> Invalid:
-    field, message = name_causes(causes)[0]
-    return Invalid(f"{field.removeprefix('query.').removeprefix('body.')}: {message}")
-
-
-def _error_page(call: Call, error: PenchantError) -> Response:
-    return render(call, "error", error.status, error=error)
+def _refusal(call: Call, problem: problems.Problem) -> Response:
+    if problem.status == Unauthorized.status:
+        back = f"{call.url.path}?{call.url.query}".removesuffix("?") if call.method == "GET" else "/"
+        response = render(call, "sign_in", problem.status, back=back)
+    else:
+        response = render(call, "error", problem.status, problem=problem)
+    response.headers.update(problems.HEADERS.get(problem.status, {}))
+    return response
 
 
 async def _signed_in_key(call: Call) -> str | None:

@@ -23,7 +23,8 @@ def begin(conn: Connection, key_digest: str) -> str:
 
 def key_digest(conn: Connection, token: str) -> str | None:
     current = sign_ins.c.digest == keys.digest(token), sign_ins.c.expires_at > Now()
-    return conn.scalar(select(sign_ins.c.key_digest).where(*current))
+    found: str | None = conn.scalar(select(sign_ins.c.key_digest).where(*current))
+    return found
 
 
 def end(conn: Connection, token: str) -> None:

@@ -30,7 +30,10 @@ function animate(before) {
   }
 }
 
+const address = () => location.pathname + location.search;
+let shown = address();
 let newest;
+
 async function show(url) {
   const asked = (newest = fetchPage(url).catch(() => null));
   const page = await asked;
@@ -38,6 +41,7 @@ async function show(url) {
   if (!page) return location.assign(url); // so that the browser shows the error, or the sign-in page
   const before = new Map(listed().map((row) => [row.dataset.item, row.offsetTop]));
   if (url !== location.href) history.pushState(null, "", url);
+  shown = address();
   replace("main", page);
   animate(before);
   byId("announcer").textContent = document.querySelector("[data-announce]")?.dataset.announce ?? "";
@@ -79,5 +83,6 @@ addEventListener("keydown", (event) => {
   }
 });
 
-addEventListener("popstate", () => show(location.href));
+addEventListener("popstate", () => address() !== shown && show(location.href)); // the skip link fires it too
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 if (byId("activity")) setTimeout(followTraining, POLL_MILLISECONDS);

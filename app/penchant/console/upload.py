@@ -1,0 +1,48 @@
+"""Importing a file from the browser."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import Form, Response, UploadFile
+from pydantic import ValidationError
+
+from penchant import limits
+from penchant.api.files import import_apart, received
+from penchant.api.routing import Call, needs
+from penchant.console.rendering import render
+from penchant.console.routing import FORM_BYTES, pages
+from penchant.errors import Conflict, Invalid, TooLarge
+from penchant.schemas.fields import name_causes
+from penchant.schemas.files import ImportOptions, ImportSummary, Kind
+
+router = pages(max_body_size=limits.UPLOAD_BYTES + FORM_BYTES)
+
+
+@router.get("/console/import", openapi_extra=needs("admin"))
+async def ask_for_file(call: Call) -> Response:
+    return render(call, "import")
+
+
+@router.post("/console/import", openapi_extra=needs("admin"))
+async def upload(call: Call, file: UploadFile, kind: Annotated[Kind, Form()]) -> Response:
+    """A refusal shows the form again as it was filled in, because another option is usually the cure."""
+    typed = await call.form()
+    try:
+        summary = await _import(call, file, kind, {name: typed.get(name) for name in ImportOptions.model_fields})
+    except (Invalid, Conflict, TooLarge) as error:
+        return render(call, "import", error.status, error=error, typed=typed)
+    return render(call, "import", summary=summary, name=file.filename)
+
+
+async def _import(call: Call, file: UploadFile, kind: Kind, fields: dict[str, object]) -> ImportSummary:
+    try:
+        options = ImportOptions.model_validate(fields)
+    except ValidationError as error:
+        raise Invalid(": ".join(name_causes(error.errors())[0])) from None
+    async with received(_chunks(file)) as path:
+        return await import_apart(call, path, kind, options)
+
+
+async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:
+    while chunk := await file.read(2**20):
+        yield chunk
