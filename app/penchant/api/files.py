@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -36,7 +36,7 @@ async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, 
     """Checks the file that is the body, then stores it. Its format is read from its content."""
     if call.headers.get("content-type", "").lower().startswith("multipart/"):
         raise UnsupportedType("send the file itself as the body, as `curl --data-binary @FILE` does, and not in a form")
-    async with received(call) as path:
+    async with received(call.chunks(limits.UPLOAD_BYTES)) as path:
         return await import_apart(call, path, kind, options)
 
 
@@ -57,12 +57,12 @@ def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> St
 
 
 @asynccontextmanager
-async def received(call: Call) -> AsyncIterator[Path]:
-    """The request's body as a temporary file."""
+async def received(chunks: AsyncIterable[bytes]) -> AsyncIterator[Path]:
+    """An upload as a temporary file."""
     try:
         with tempfile.TemporaryDirectory(prefix="penchant-") as folder:
             async with await anyio.open_file(path := Path(folder, "upload"), "wb") as file:
-                async for chunk in call.chunks(limits.UPLOAD_BYTES):
+                async for chunk in chunks:
                     await file.write(chunk)
             yield path
     except OSError as error:

@@ -1,5 +1,6 @@
 """The `penchant` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -27,6 +28,8 @@ app.add_typer(keys.keys, name="keys")
 
 def main() -> None:
     os.umask(0o077)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="penchant")
     except (PenchantError, OSError) as error:

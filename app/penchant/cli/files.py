@@ -13,9 +13,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, _cell, database, progress_bar
+from penchant.cli.common import AsJson, database, printable, progress_bar
 from penchant.cli.training import show_leaderboard
 from penchant.errors import Invalid
+from penchant.files import collect_seldom
 from penchant.schemas.files import Dates, Decimal, Format, ImportOptions, Kind, RecommendationsExport
 from penchant_models.config import Effort, TrainConfig
 from penchant_models.errors import ModelError
@@ -59,6 +60,7 @@ def import_(
 ) -> None:
     """Load a file of ratings, items or users. All of it is checked before any of it is stored."""
     options = _options(locals())
+    collect_seldom()
     from penchant.files.importing import import_file
     from penchant.store.schema import migrate
 
@@ -66,7 +68,7 @@ def import_(
         db = migrate(settings.load())
         summary = import_file(db, path, kind, options, progress)
         db.close()
-    print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(_cell, summary.lines())))
+    print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(printable, summary.lines())))
 
 
 @commands.command()
@@ -125,7 +127,7 @@ def evaluate(
             raise Invalid(str(error)) from error
     if report.metrics is None:
         raise Invalid(f"{len(data.ratings):,} ratings by {summary.users:,} users are too few to hold any out")
-    print(*map(_cell, summary.lines()), sep="\n", file=sys.stderr)
+    print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
     show_leaderboard(report, as_json)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import anyio.to_process
 
 from penchant.errors import Unavailable
+from penchant.files import collect_seldom
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 from penchant.settings import Settings
 from penchant.store.database import Database
@@ -20,6 +21,7 @@ async def run(settings: Settings, path: Path, kind: Kind, options: ImportOptions
 
 
 def _run(settings: Settings, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
+    collect_seldom()
     from penchant.files.importing import import_file
 
     db = Database(settings)

@@ -22,7 +22,7 @@ def check(rows: Rows) -> Spool:
     """Frames whose column `posted` holds each row as the JSON of a `NewItem` or `NewUser`."""
     table, roles, role = rows.table, rows.layout.roles, names.REQUIRED[rows.kind][0]
     rows.summary.features = {name: str(feature.kind) for name, feature in rows.extras.items()}
-    fields = {role: rows.exact(roles[role])}
+    fields = {role: rows.ids(role)}
     checks: list[Check] = rows.id_checks(role)
     if "title" in roles:
         number = pl.col(key(roles["title"]))
@@ -36,6 +36,9 @@ def check(rows: Rows) -> Spool:
     elif not table.typed:
         totals = pl.col(role).str.contains(_TOTALS) & (pl.col(LINE) == table.survey(pl.col(LINE).max())[0])
         checks.append((totals, roles[role], "starts a row of totals"))
+        checks.append(
+            (pl.col(key(roles[role])).str.contains(r"^[-–—:+]+$"), roles[role], "is a placeholder, not an id")
+        )
 
     for chunk in rows.chunks():
         frame = chunk.with_columns(**fields)

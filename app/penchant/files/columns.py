@@ -126,11 +126,11 @@ def _doubt(table: Table, filled: list[int]) -> str | None:
         return f"its {len(filled)} columns cannot be told apart; {settle}.{other}"
     first, second, rating, *time = (table.text(column) for column in filled)
     if table.first(filled[2], is_number(rating)) is None:
-        cell = table.first(filled[2], rating.is_not_null())
-        return f"its third column is not ratings ({cell}); {settle}. If it lists items or users, pass --kind"
+        third = table.first(filled[2], rating.is_not_null())
+        return f"its third column is not ratings ({third}); {settle}. If it lists items or users, pass --kind"
     for cell in time:
         small = cell.str.replace(",", ".").cast(pl.Float64, strict=False).abs() <= 10
-        if table.every(filled[3], small) and not table.every(filled[3], cell == "0"):
+        if table.first(filled[3], ~cell.is_in(["0", "0.0"])) and table.every(filled[3], small):
             return f"its third and fourth columns could each be the rating; {settle}"
     reviewer = r"^A[0-9A-Z]{9,27}$"  # Amazon's review sets come in both orders
     if table.every(filled[0], first.str.contains(r"^[0-9B][0-9A-Z]{9}$")) and table.first(

@@ -14,7 +14,7 @@ from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width, k
 from penchant.schemas.files import ImportOptions, Kind
 
 CELLS = "cells"
-SCHEMA = pl.Schema({LINE: pl.Int64, CELLS: pl.List(pl.String), FAULT: pl.String})
+SCHEMA = pl.Schema({LINE: pl.Int64(), CELLS: pl.List(pl.String), FAULT: pl.String()})
 SAMPLE_ROWS = 100
 Row = Sequence[str]
 

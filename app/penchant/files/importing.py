@@ -21,8 +21,8 @@ from penchant.store import bulk, edits, items, state, users
 from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
 
-PART_ROWS = {"ratings": 25_000, "items": 2500, "users": 5000}
-SHARED_PART = 0.1  # of that, while others are writing too
+PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}
+SHARED_PART = 0.025  # of that, while others are writing too
 PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would miss a shorter gap
 
 

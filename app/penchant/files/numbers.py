@@ -14,8 +14,8 @@ _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def _tidied(text: pl.Expr) -> pl.Expr:
-    """Full-width digits, no-break spaces, and the minus signs of typesetters and accountants."""
-    plain = text.str.normalize("NFKC").str.replace("−", "-", literal=True)
+    """Full-width digits, no-break spaces, currency signs, and the minus signs of typesetters and accountants."""
+    plain = text.str.normalize("NFKC").str.replace("−", "-", literal=True).str.replace(r" ?[$€£¥₹] ?", "")
     return plain.str.replace(r"^\(([\d., ]+[.,]\d\d)\)$|^([\d., ]+[.,]\d+)-$", "-${1}${2}")
 
 

@@ -49,12 +49,12 @@ def check(rows: Rows, bounds: Bounds, arrived: int) -> Spool:
         (outside, roles["rating"], f"is outside the scale, {bounds.low:g} to {bounds.high:g}"),
         *(_time_checks(rows, arrived) if times else ()),
     ]
+    ids = {role: rows.ids(role) for role in ("user", "item")}
     unused = [key(column) for column in rows.layout.unused]
     low, high, strays = math.inf, -math.inf, 0
     for chunk in rows.chunks():
         frame = _with_context(rows, chunk).with_columns(
-            user=rows.exact(roles["user"]),
-            item=rows.exact(roles["item"]),
+            **ids,
             rating=numbers.parse(chunk),
             time=times.parse(chunk) if times else pl.lit(None, pl.Int64),
             unused=pl.struct(unused).hash() if unused else 0,
@@ -134,7 +134,7 @@ def _newest(rows: Rows, arrived: int) -> Spool:
     items, merged = pl.Series(dtype=pl.String), 0
     for bucket in rows.buckets():
         newest = bucket
-        if bucket.select(_KEY).is_duplicated().any():
+        if bucket.select(_KEY).hash_rows().n_unique() < bucket.height:
             by_time = bucket.with_row_index().sort(pl.col("time").fill_null(arrived), "index")
             newest = by_time.unique(_KEY, keep="last").sort("index").drop("index")
             merged += bucket.n_unique([*_KEY, "unused"]) - newest.height

@@ -22,9 +22,8 @@ _WRAPPER = re.compile(r'\s*\{\s*"(ratings|items|users|data|results|records|rows|
 
 def read_json(file: TextIO, head: str, table: Table) -> Table:
     """One object a line, or a document: an array of objects, or objects that span lines."""
-    by_line = (
-        not _WRAPPER.match(head) and re.match(r"\s*\{[ \t]*[\"'}]", head) and re.search(r"\}[\s,]*([\r\n]|$)", head)
-    )
+    whole_objects = any(re.fullmatch(r"\{.*\}[\s,]*", line) for line in head.splitlines()[:3])
+    by_line = whole_objects and not (head.lstrip().startswith("[") or _WRAPPER.match(head))
     table.format = ("JSON Lines" if by_line else "JSON") + table.format
     spelled = _by_line(file) if by_line else _in_document(file)
     positions: dict[str, int] = {}

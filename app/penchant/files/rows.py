@@ -51,12 +51,21 @@ class Rows:
                 yield chunk
 
     def exact(self, column: int) -> pl.Expr:
-        """The text of an id or title, where `NA` is text like any other. A whole number loses its `.0` if typed."""
+        """The text of an id or title, where `NA` is text like any other."""
         cell = pl.col(key(column))
         if not self.table.typed:
-            return pl.when(cell != "").then(formulas.unguard(cell))
+            return pl.when(cell != "").then(cell).map_batches(formulas.unguard, pl.String, is_elementwise=True)
         number = pl.when(cell.str.contains(r"^-?\d+$|^-?\d{1,15}\.0$")).then(cell.str.strip_suffix(".0"))
         return pl.when(cell.str.starts_with(STRING)).then(cell.str.strip_prefix(STRING)).otherwise(number)
+
+    def ids(self, role: str) -> pl.Expr:
+        """Ids that all end in `.0` are whole numbers that have been through a column of floats."""
+        column = self.layout.roles[role]
+        floated = self.table.text(column).str.contains(f"^{formulas.FLOATED}$")
+        if self.table.typed or not self.table.every(column, floated):
+            return self.exact(column)
+        self.table.notes.append(f"The ids in {self.table.names[column]} are read without their .0")
+        return self.exact(column).str.strip_suffix(".0")
 
     def id_checks(self, role: str) -> list[Check]:
         """For a frame that has the ids under the role's name."""

@@ -57,9 +57,11 @@ class Table:
 
     def first(self, column: int, where: pl.Expr) -> str | None:
         """The first such cell, as a message names it."""
-        if not (found := self.chunks.lazy().filter(where).select(LINE, self.text(column)).head(1).collect().rows()):
-            return None
-        return f"{self.unit} {found[0][0]}: {self.names[column]}: {quoted(found[0][1])}"
+        for chunk in self.chunks:
+            if key(column) in chunk.columns and (found := chunk.filter(where)).height:
+                line, text = found.head(1).select(LINE, self.text(column)).row(0)
+                return f"{self.unit} {line}: {self.names[column]}: {quoted(text)}"
+        return None
 
     def every(self, column: int, holds: pl.Expr) -> bool:
         """Whether the column has values, and this is true of them all."""

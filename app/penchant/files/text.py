@@ -51,4 +51,5 @@ def lines(file: TextIO, size: int = BLOCK) -> list[str]:
 
 
 def is_json(head: str) -> bool:
-    return bool(re.match(r"\s*(\{\s*[\"'}]|\[\s*[\[{\]])", head))
+    """Also below a comment or a code fence, so that the error is about those."""
+    return bool(re.match(r"\s*((//|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])", head))

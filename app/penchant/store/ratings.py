@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Self
+from itertools import chain, compress
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal, select, update
 
@@ -11,12 +12,13 @@ from penchant.errors import Invalid
 from penchant.schemas.fields import Written, context_text, parse_context
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
 from penchant.store import items, paging, state, tables, users
-from penchant.store.sql import insert_rows, listed
+from penchant.store.sql import insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
 
 Key = tuple[int, int, str]  # user, item, context
 Value = tuple[float, int]  # rating, time
+Columns = tuple[Sequence[int], Sequence[int], Sequence[str], Sequence[float], Sequence[int]]  # of keys and values
 
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
@@ -70,7 +72,7 @@ def _refusal(batch: Batch, now: state.State) -> Invalid | None:
 
 
 def _store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
-    item_keys, new_items = items.ensure(conn, dict.fromkeys(name for batch in batches for name in batch.items))
+    item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
     names = set().union(*(batch.users for batch in batches))
     known = users.lock(conn, names)
     user_keys = known | users.create(conn, {name: {} for name in names - known.keys()})
@@ -78,41 +80,44 @@ def _store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     pairs = {
         known[user] * _SPAN + item_keys[item]
         for batch in batches
-        for user, item in zip(batch.users, batch.items, strict=True)
-        if user in known
+        for user, item in compress(zip(batch.users, batch.items, strict=True), map(known.__contains__, batch.users))
     }
     rows = conn.execute(_STORED, {"pairs": pairs}) if pairs else ()
     stored = {(user, item, context): (value, time) for user, item, context, value, time in rows}
-    pending: dict[Key, Value] = {}
-    written = [_decide(batch, user_keys, item_keys, stored, pending) for batch in batches]
+    keyed = [_keyed(batch, user_keys, item_keys) for batch in batches]
+    created: list[list[Any]] = [list(chain.from_iterable(column)) for column in zip(*keyed, strict=True)]
+    updated = []
+    if not stored and len(set(zip(*created[:3], strict=True))) == sum(len(batch.users) for batch in batches):
+        written = [Written(created=len(batch.users)) for batch in batches]  # no row meets another
+    else:
+        pending: dict[Key, Value] = {}
+        written = [_decide(batch, columns, stored, pending) for batch, columns in zip(batches, keyed, strict=True)]
+        fresh = (key + value for key, value in pending.items() if key not in stored)
+        created = list(map(list, zip(*fresh, strict=True)))
+        updated = [
+            {"u": key[0], "i": key[1], "c": key[2], "value": pending[key][0], "rated_at": pending[key][1]}
+            for key in stored.keys() & pending.keys()
+        ]
 
-    at = clock.now()
-    created = [(*key, *value, at) for key, value in pending.items() if key not in stored]
-    updated = [
-        {"u": key[0], "i": key[1], "c": key[2], "value": pending[key][0], "rated_at": pending[key][1]}
-        for key in stored.keys() & pending.keys()
-    ]
-    if created:
-        insert_rows(conn, ratings, created)
+    owners = created[0] if created else []
+    if owners:
+        insert_columns(conn, ratings, [*created, [clock.now()] * len(owners)])
     if updated:
         conn.execute(_UPDATE, updated)
-    users.touch(conn, {row["u"]: 0 for row in updated} | Counter(row[0] for row in created))
-    state.count(conn, Totals(len(created), len(user_keys) - len(known), new_items, len(pending)))
+    users.touch(conn, {row["u"]: 0 for row in updated} | Counter(owners))
+    state.count(conn, Totals(len(owners), len(user_keys) - len(known), new_items, len(owners) + len(updated)))
     return written
 
 
-def _decide(
-    batch: Batch,
-    user_keys: Mapping[str, int],
-    item_keys: Mapping[str, int],
-    stored: Mapping[Key, Value],
-    pending: dict[Key, Value],
-) -> Written:
-    """Adds the batch's winning rows to `pending`. The newest time wins, and on a tie the later arrival."""
-    keys = zip(
-        map(user_keys.__getitem__, batch.users), map(item_keys.__getitem__, batch.items), batch.contexts, strict=True
-    )
+def _keyed(batch: Batch, user_keys: Mapping[str, int], item_keys: Mapping[str, int]) -> Columns:
+    owners, subjects = list(map(user_keys.__getitem__, batch.users)), list(map(item_keys.__getitem__, batch.items))
     times = [batch.arrived if time is None else time for time in batch.times]
+    return owners, subjects, batch.contexts, batch.values, times
+
+
+def _decide(batch: Batch, columns: Columns, stored: Mapping[Key, Value], pending: dict[Key, Value]) -> Written:
+    """Adds the batch's winning rows to `pending`. The newest time wins, and on a tie the later arrival."""
+    keys, times = zip(*columns[:3], strict=True), columns[4]
     winners: dict[Key, int] = {}
     for row, key in enumerate(keys):
         if times[row] >= times[winners.setdefault(key, row)]:

@@ -11,6 +11,9 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import TableValuedAlias
 from sqlalchemy.types import NullType
 
+_ROWS_AT_ONCE = 100
+_WORTH_STAGING = 1000
+
 
 class _List(TypeDecorator[Any]):
     impl = NullType
@@ -69,13 +72,31 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS bigint)"
 
 
-def insert_rows(conn: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+def insert_columns(conn: Connection, table: Table, columns: Sequence[Sequence[Any]]) -> None:
     """Appends whole rows by the driver's fastest way."""
     names = ", ".join(table.c.keys())
     if conn.dialect.name == "sqlite":
-        conn.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(table.c))})", rows)
+        _insert_into_sqlite(conn, table.name, names, columns)
         return
     cursor: Any = conn.connection.cursor()
     with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
-        for row in rows:
+        for row in zip(*columns, strict=True):
             copy.write_row(row)
+
+
+def _insert_into_sqlite(conn: Connection, table: str, names: str, columns: Sequence[Sequence[Any]]) -> None:
+    """Each statement opens every index and parent table anew, so many rows go through a plain table and one INSERT."""
+    run, width, count = conn.exec_driver_sql, len(columns), len(columns[0])
+    slots, staged = f"({', '.join('?' * width)})", f"temp.staged_{table}"
+    whole = count - count % _ROWS_AT_ONCE if count >= _WORTH_STAGING else 0
+    if whole:
+        flat, step = [None] * (width * count), width * _ROWS_AT_ONCE
+        for at, column in enumerate(columns):
+            flat[at::width] = column
+        groups = [tuple(flat[at : at + step]) for at in range(0, width * whole, step)]
+        run(f"CREATE TABLE IF NOT EXISTS {staged} ({names})")
+        run(f"INSERT INTO {staged} VALUES {', '.join([slots] * _ROWS_AT_ONCE)}", groups)
+        run(f"INSERT INTO {table} ({names}) SELECT * FROM {staged}")
+        run(f"DELETE FROM {staged}")
+    if rest := list(zip(*(column[whole:] for column in columns), strict=True)):
+        run(f"INSERT INTO {table} ({names}) VALUES {slots}", rest)
