@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from penchant_models.data import Dataset, Floats, Longs, Ratings, Scale
 from penchant_models.fitted import ITEM_BIAS, USER_BIAS, FoldIn, RatingModel
 from penchant_models.link import Response
-from penchant_models.training import Catalogue, constant, embed_precision, free_columns, initial_vectors
+from penchant_models.training import Catalogue, constant, initial_vectors
 
 USER_PENALTY, ITEM_PENALTY = 5.0, 5.0  # in ratings: a mean of that many is trusted by half
 ROUNDS = 4
@@ -51,13 +51,14 @@ def _bias_model(catalogue: Catalogue, biases: ArrayLike, counts: Longs, response
     settings = FoldIn()
     variances: Floats = np.zeros_like(vectors)
     variances[:, ITEM_BIAS] = settings.noise / (counts + ITEM_PENALTY)
-    precision = np.array([[USER_PENALTY / settings.noise]])
+    user_variances = np.zeros((2, vectors.shape[1]))
+    user_variances[0, USER_BIAS] = settings.noise / USER_PENALTY
     return catalogue.model(
         vectors,
         variances,
         counts,
         user_side=constant(initial_vectors(1, USER_BIAS, 0, 0, random)[0]),
-        precision=embed_precision(precision, free_columns(USER_BIAS, 0), vectors.shape[1]),
+        user_variances=user_variances,
         settings=settings,
         response=response,
     )

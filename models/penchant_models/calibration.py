@@ -9,26 +9,27 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from penchant_models.data import Floats
-from penchant_models.evaluation import Holdout, mean_and_error
+from penchant_models.evaluation import Holdout
 from penchant_models.fitted import RatingModel
 from penchant_models.link import STEPS, Link
 
 COVERAGE = 0.805  # a little over the promise, because later ratings are harder than validation's
-EVIDENCE = 1.0  # standard errors by which a setting must win
 PLAIN_WEIGHT = 1000  # how many ratings the plain link is worth
 BINS = 64
 
 # Each ladder starts from the model's own value, and is climbed for as long as that helps.
 TIME_LADDERS: dict[str, list[Sequence[float]]] = {
     "drift": [(0.05, 0.15, 0.4)],
-    "fade": [(0.15, 0.4), (0.015,)],
-    "carry": [(0.4,), (1.0,)],
     "recency": [(0.003, 0.01, 0.03)],
+    "fade": [(0.15, 0.4), (0.015,)],
+    "carry": [(1.0,), (0.4,)],
 }
+CONTEXT_LADDERS: dict[str, list[Sequence[float]]] = {"echo": [(0.1, 0.3, 1)]}
 LADDERS: dict[str, list[Sequence[float]]] = {
+    "adaptation": [(0.5, 1)],
     "shrinkage": [(1.6, 2.5, 5), (0.6, 0.3)],
     "bias_shrinkage": [(2, 4), (0.5, 0.25)],
-    "doubt": [(0.4, 0.1), (2, 4)],
+    "doubt": [(0.4, 0.1, 0), (2, 4)],
 }
 
 
@@ -55,13 +56,13 @@ def _with_settings(model: RatingModel, settings: dict[str, float]) -> RatingMode
 def _tune_fold_in(model: RatingModel, holdout: Holdout, tick: Callable[[], None]) -> dict[str, float]:
     chosen: dict[str, float] = {}
     errors = holdout.errors(model)
-    for name, ladders in ((TIME_LADDERS if holdout.train.is_timed() else {}) | LADDERS).items():
+    timed, situated = holdout.train.is_timed(), holdout.train.contexts.any()
+    for name, ladders in ((TIME_LADDERS if timed else {}) | (CONTEXT_LADDERS if situated else {}) | LADDERS).items():
         for ladder in ladders:
             for value in ladder:
                 tick()
                 trial = holdout.errors(_with_settings(model, chosen | {name: value}))
-                gain, error = mean_and_error(errors - trial, holdout.pairs.users)
-                if not gain > EVIDENCE * error:
+                if not holdout.is_better(trial, errors):
                     break
                 chosen[name], errors = value, trial
             if name in chosen:

@@ -1,15 +1,15 @@
 """Finds each algorithm's best settings and length of training on validation, then fits it to all the ratings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import JsonValue
 
 from penchant_models import baseline
-from penchant_models.config import Algorithm, Effort, TrainConfig
-from penchant_models.data import Dataset, Ratings
+from penchant_models.config import Algorithm, Effort, Params, TrainConfig
+from penchant_models.data import Dataset, Floats, Ratings
 from penchant_models.errors import ModelError
 from penchant_models.evaluation import Holdout
 from penchant_models.fitted import RatingModel
@@ -20,21 +20,23 @@ from penchant_models.training import Trainer
 
 Tick = Callable[[float], None]  # told the share of the work that is done
 
-RANK = 30  # with the two biases, this fills two vector registers
 CHECKS = 6  # points on a learning curve
+PILOT = 3  # the points after which a challenger has to be ahead
+WORTHWHILE = 4e-4  # the least gain in standardised squared error for which training goes on
 
 
 class Budget(NamedTuple):
     sweeps: int
     epochs: int
+    ranks: tuple[int, ...]  # with the two biases, each fills whole vector registers
     regularizations: tuple[float, ...]
     sample: int  # the ratings of the users on whom settings are compared
 
 
 BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(40, 18, (0.03,), 100_000),
-    "normal": Budget(150, 36, (0.03, 0.08), 300_000),
-    "thorough": Budget(500, 72, (0.01, 0.03, 0.05, 0.08, 0.12), 1_000_000),
+    "quick": Budget(30, 12, (30,), (0.03,), 100_000),
+    "normal": Budget(96, 24, (30, 14), (0.03, 0.07), 300_000),
+    "thorough": Budget(300, 60, (30, 62, 14), (0.03, 0.015, 0.05, 0.1), 1_000_000),
 }
 
 
@@ -46,52 +48,48 @@ class Recipe(NamedTuple):
     unit: str  # what the steps are called
     steps: int
     stops_early: bool = False
+    final_factor: int = 1  # how many times longer the fit to all the ratings runs
 
 
-@dataclass
-class Candidate:
+class Candidate(NamedTuple):
     """A recipe, and the model that it gave without the held-out ratings."""
 
     recipe: Recipe
     trainer: Trainer
     steps: int
     model: RatingModel
-    rmse: float
-    curve: list[Point] = field(default_factory=list)
+    errors: Floats
+    curve: list[Point]
+
+    @property
+    def final_steps(self) -> int:
+        return self.steps * self.recipe.final_factor
 
     @property
     def params(self) -> dict[str, JsonValue]:
-        return {**self.recipe.params, self.recipe.unit: self.steps}
+        return {**self.recipe.params, self.recipe.unit: self.final_steps}
 
 
 def recipes(algorithm: Algorithm, config: TrainConfig) -> list[Recipe]:
-    """What to try. The first is used when there are too few ratings to compare them."""
+    """What to try. The first is kept unless another is clearly better."""
     params, budget = config.params, BUDGETS[config.effort]
-    rank = params.rank or RANK
+    ranks = (params.rank,) if params.rank else budget.ranks
     if algorithm == "baseline":
         return [Recipe(baseline.Baseline, {}, "rounds", baseline.ROUNDS)]
     if algorithm == "fm":
-        sweeps = params.sweeps or budget.sweeps
-        fm = FmConfig(rank=rank, burn_in=sweeps // 6, seed=params.seed)
-        return [Recipe(lambda data, ratings: Sampler(data, ratings, fm), fm.model_dump(), "sweeps", sweeps)]
-
-    def pmf_recipe(regularization: float) -> Recipe:
-        chosen = {"rank": rank, "regularization": regularization, "constrained": algorithm == "cpmf"}
-        pmf = PmfConfig.model_validate(params.model_dump(include=set(PmfConfig.model_fields)) | chosen)
-        epochs = params.epochs or budget.epochs
-        return Recipe(lambda data, ratings: Descent(data, ratings, pmf), pmf.model_dump(), "epochs", epochs, True)
-
-    return [*map(pmf_recipe, budget.regularizations if params.regularization is None else [params.regularization])]
+        return [_fm_recipe(params, budget, rank) for rank in ranks]
+    usual, *others = budget.regularizations if params.regularization is None else (params.regularization,)
+    grid = [(rank, usual) for rank in ranks] + [(ranks[0], other) for other in others]
+    return [_pmf_recipe(params, budget, algorithm == "cpmf", *choice) for choice in grid]
 
 
 def search(options: list[Recipe], data: Dataset, train: Ratings, sample: Holdout, tick: Tick) -> Candidate:
     """Trains on `train`, and keeps the recipe that does best on `sample`."""
     best = None
     for number, recipe in enumerate(options):
-        found = _follow(
-            recipe, recipe.start(data, train), sample, lambda done, n=number: tick((n + done) / len(options))
-        )
-        if found and (best is None or found.rmse < best.rmse):
+        share = partial(_share, tick, number, len(options))
+        found = _follow(recipe, recipe.start(data, train), sample, best, share)
+        if found and (best is None or sample.is_better(found.errors, best.errors)):
             best = found
     if best is None:
         raise _diverged()
@@ -107,22 +105,43 @@ def train(trainer: Trainer, steps: int, tick: Tick) -> RatingModel:
     return model
 
 
-def _follow(recipe: Recipe, trainer: Trainer, sample: Holdout, tick: Tick) -> Candidate | None:
-    """Records the learning curve, and stops early where the recipe allows. None if the training diverged at once."""
+def _fm_recipe(params: Params, budget: Budget, rank: int) -> Recipe:
+    sweeps, chosen = params.sweeps or budget.sweeps, params.sweeps is None
+    config = FmConfig(rank=rank, burn_in=sweeps // 8, seed=params.seed)
+    return Recipe(partial(Sampler, config=config), config.model_dump(), "sweeps", sweeps, chosen, 2 if chosen else 1)
+
+
+def _pmf_recipe(params: Params, budget: Budget, constrained: bool, rank: int, regularization: float) -> Recipe:
+    given = params.model_dump(include={"learning_rate", "biases", "seed"})
+    config = PmfConfig(constrained=constrained, rank=rank, regularization=regularization, **given)
+    epochs, chosen = params.epochs or budget.epochs, params.epochs is None
+    return Recipe(partial(Descent, config=config), config.model_dump(), "epochs", epochs, chosen)
+
+
+def _follow(recipe: Recipe, trainer: Trainer, sample: Holdout, rival: Candidate | None, tick: Tick) -> Candidate | None:
+    """Trains until the learning curve is clearly flat. None if it diverges at once, or stays behind the rival's."""
     best, curve = None, list[Point]()
     checks = set(np.ceil(np.linspace(0, recipe.steps, CHECKS + 1)).astype(int).tolist())
     for step in range(1, recipe.steps + 1):
         tick(step / recipe.steps)
         trainer.step()
-        if step in checks:
-            model = _sound_model(trainer)
-            if model is None or not np.isfinite(rmse := sample.rmse(model)):
-                break
-            curve.append(Point(step=step, rmse=rmse))
-            if recipe.stops_early and best and rmse > best.rmse:
-                break
-            best = Candidate(recipe, trainer, step, model, rmse, curve)
+        if step not in checks:
+            continue
+        model = _sound_model(trainer)
+        if model is None or not np.isfinite(errors := sample.errors(model)).all():
+            break
+        curve.append(Point(step=step, rmse=float(np.sqrt(errors.mean())) * model.deviation))
+        if rival and len(curve) == PILOT and curve[-1].rmse > rival.curve[:PILOT][-1].rmse:
+            return None
+        latest = Candidate(recipe, trainer, step, model, errors, curve)
+        if recipe.stops_early and best and sample.is_better(best.errors, errors + WORTHWHILE):
+            return min(best, latest, key=lambda candidate: float(candidate.errors.mean()))
+        best = latest
     return best
+
+
+def _share(tick: Tick, number: int, count: int, done: float) -> None:
+    tick((number + done) / count)
 
 
 def _sound_model(trainer: Trainer) -> RatingModel | None:

@@ -17,8 +17,8 @@ class Params(Frozen):
 
     rank: int | None = Field(None, ge=1, le=256, description="The number of factors")
     sweeps: int | None = Field(None, ge=1, le=10_000, description="fm: passes of the sampler")
-    epochs: int | None = Field(None, ge=1, le=10_000, description="pmf, cpmf: the most passes of SGD")
-    learning_rate: float = Field(0.04, gt=0, le=100, description="pmf, cpmf: the first step size")
+    epochs: int | None = Field(None, ge=1, le=10_000, description="pmf, cpmf: passes of SGD")
+    learning_rate: float = Field(0.1, gt=0, le=100, description="pmf, cpmf: the first step size")
     regularization: float | None = Field(None, ge=0, le=100, description="pmf, cpmf: the penalty for each rating")
     biases: bool = Field(True, description="pmf, cpmf: whether users and items have biases")
     seed: int = Field(0, ge=0, lt=2**31)

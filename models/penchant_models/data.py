@@ -1,7 +1,9 @@
 """Ids, ratings and features, as the models take them."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -46,14 +48,29 @@ class IdMap:
 
     def __init__(self, ids: Iterable[str]) -> None:
         self.ids = tuple(ids)
-        self.positions: Mapping[str, int] = {name: at for at, name in enumerate(self.ids)}
+        self._own = {name: at for at, name in enumerate(self.ids)}
+        self._added: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def positions(self) -> Mapping[str, int]:
+        return ChainMap(self._own, self._added) if self._added else self._own
+
     def find(self, ids: Iterable[str]) -> Indices:
         """Each id's position, or -1 for an unknown one."""
-        return np.array([self.positions.get(name, -1) for name in ids], np.int32)
+        own, added = self._own, self._added
+        return np.array([own[name] if name in own else added.get(name, -1) for name in ids], np.int32)
+
+    def with_added(self, ids: Iterable[str]) -> Self:
+        """The ids that this map was made with, and then exactly these. It shares the first ones' index."""
+        extended = copy(self)
+        extended._added = {name: at for at, name in enumerate(ids, len(self._own))}
+        if any(name in self._own for name in extended._added):
+            raise ValueError("an id that is already there cannot be added")
+        extended.ids = self.ids[: len(self._own)] + tuple(extended._added)
+        return extended
 
 
 @dataclass(frozen=True)
@@ -82,9 +99,10 @@ class Ratings:
         """Groups rows that come in any order. `users` are positions in `user_features`."""
         users, items, times = np.asarray(users, np.int32), np.asarray(items, np.int32), np.asarray(times, np.int64)
         contexts = np.zeros(len(items), np.int32) if contexts is None else np.asarray(contexts, np.int32)
-        order = np.lexsort((contexts, items, times, users))
-        offsets = np.zeros(len(user_features) + 1, np.int64)
-        np.cumsum(np.bincount(users, minlength=len(user_features)), out=offsets[1:])
+        order = _order_within(users, items * np.int64(len(context_table)) + contexts)
+        users = users[order]
+        order = order[_order_within(users, times[order])]
+        offsets = users.searchsorted(np.arange(len(user_features) + 1, dtype=np.int32))
         values = np.asarray(values, np.float32)
         return cls(offsets, items[order], values[order], times[order], contexts[order], context_table, user_features)
 
@@ -155,7 +173,7 @@ class Dataset:
         user_features: Mapping[str, Features] | None = None,
         item_features: Mapping[str, Features] | None = None,
     ) -> Self:
-        """From `Row`s. The newest rating of a user, item and context counts. The scale defaults to the ratings' range."""
+        """From `Row`s. The newest rating of a user, item and context counts. The scale defaults to their range."""
         newest: dict[tuple[str, str, str], Row] = {}
         for row in (Row(*fields) for fields in rows):
             key = str(row.user), str(row.item), context_key(row.context)
@@ -181,6 +199,13 @@ class Dataset:
         )
         features = [(item_features or {}).get(item, {}) for item in items.ids]
         return cls(ratings, items, features, Scale(float(low), float(high)))
+
+
+def _order_within(users: Indices, keys: Longs) -> Longs:
+    """A stable sort by user and then key, as complex numbers sort. Unlike `lexsort`, it gains from what is in order."""
+    pairs = users.astype(np.complex128)
+    pairs.imag = keys
+    return pairs.argsort(kind="stable")
 
 
 def context_key(context: Features) -> str:

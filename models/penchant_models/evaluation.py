@@ -14,6 +14,7 @@ from penchant_models.prediction import Forecast, Pairs, forecast, predictions
 from penchant_models.report import Metrics
 
 HELD_SHARE = 0.1
+EVIDENCE = 0.7  # standard errors by which a choice has to win
 HISTORY_BOUNDS = (0, 5, 20, 100)
 
 
@@ -61,8 +62,10 @@ class Holdout:
         misses = model.link.rating(self.forecast(model, spreads=False).scores) - self.held.values
         return np.square(misses / np.float32(model.deviation))
 
-    def rmse(self, model: RatingModel) -> float:
-        return float(np.sqrt(self.errors(model).mean(dtype=np.float64))) * model.deviation
+    def is_better(self, errors: Floats, others: Floats) -> bool:
+        """Whether the first errors are lower by more than noise is likely to make them."""
+        gain, error = mean_and_error(others - errors, self.pairs.users)
+        return gain > EVIDENCE * error
 
     def metrics(self, model: RatingModel) -> Metrics:
         predicted, truth = predictions(model, self.forecast(model)), self.held.values

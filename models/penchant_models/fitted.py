@@ -31,14 +31,16 @@ class FoldIn(Frozen):
     history_power: float = Field(0.5, description="The rated items' implicit vectors add up with weight n^-power")
     noise: float = Field(0.8, gt=0, description="The variance of a typical user's errors")
     noise_weight: float = Field(10, gt=0, description="How many of the user's own ratings that guess is worth")
+    adaptation: float = Field(0, ge=0, le=1, description="How far the user's own noise sets the trust in their ratings")
+    novice: float = Field(1, ge=0, description="The length of history that tells half of what a long one does")
     shrinkage: float = Field(1, gt=0, description="A factor on the prior precision of the user's factors")
     bias_shrinkage: float = Field(1, gt=0, description="The same for the user's bias")
     doubt: float = Field(1, ge=0, description="A factor on the variances of the item vectors")
     recency: float = Field(0, ge=0, description="A rating weighs 1 / (1 + recency × age)")
     drift: float = Field(0, ge=0, description="The variance of the wandering part of the user's bias, over the noise's")
     fade: float = Field(0.05, ge=0, le=1, description="The share of the drift that each new rating forgets")
-    pause: float = Field(0.3, ge=0, le=1, description="The share of the drift that a long pause forgets")
     carry: float = Field(0.7, ge=0, description="The share of the latest drift that predictions keep")
+    echo: float = Field(0, ge=0, description="The variance of a user's own view of one item, over the noise's")
 
 
 class Posterior(NamedTuple):
@@ -79,7 +81,7 @@ class RatingModel:
     implicit: Floats  # what having rated each says about a user; no rows if the model has no such term
     added: Floats  # the added items' vectors, then the unknown item's
     added_variance: Floats  # of any of those
-    precision: Floats  # of a user's vector around its prior mean
+    user_variances: Floats  # two rows: of a user's vector around its prior mean, and of that mean among users
     user_side: Embedding  # gives that mean
     item_side: Embedding  # gives an added item's vector
     context_side: Embedding
@@ -87,6 +89,10 @@ class RatingModel:
     response: Response
     link: Link
     scale: Scale
+
+    @property
+    def width(self) -> int:
+        return int(self.vectors.shape[1])
 
     @property
     def mean(self) -> float:
@@ -102,7 +108,7 @@ class RatingModel:
 
     def is_finite(self) -> bool:
         sides = self.user_side, self.item_side, self.context_side
-        arrays = self.vectors, self.variances, self.implicit, self.added, self.precision
+        arrays = self.vectors, self.variances, self.implicit, self.added, self.user_variances
         return all(
             np.isfinite(array).all() for array in (*arrays, *(part for s in sides for part in (s.table, s.base)))
         )
@@ -137,7 +143,7 @@ class RatingModel:
 
     def covariance(self, ratings: Ratings) -> tuple[Floats, float]:
         """The covariance of one user's vector, and their noise variance."""
-        covariance = np.empty_like(self.precision)
+        covariance = np.empty((self.width, self.width), np.float32)
         return covariance, float(self.solve(ratings, covariance).noise[0])
 
     def solve(self, ratings: Ratings, covariances: Floats = _NO_TABLE) -> Posterior:
@@ -150,8 +156,8 @@ class RatingModel:
             sources[(vectors != self.user_side.base).any(axis=1)] = FEATURES
         contexts, occasions = ratings.contexts, _NO_TABLE
         if len(self.context_side.table) and len(ratings.context_table) > 1:
-            used, contexts = np.unique(np.append(contexts, 0), return_inverse=True)
-            contexts, occasions = contexts.astype(np.int32), self.occasions([ratings.context_table[at] for at in used])
+            used, places = np.unique(np.append(contexts, 0), return_inverse=True)
+            contexts, occasions = places.astype(np.int32), self.occasions([ratings.context_table[at] for at in used])
         history = ratings.offsets, ratings.items, ratings.values, ratings.times, contexts
         folding.fold_in(history, occasions, self._tables, self._knobs, vectors, noise, known, covariances)
         sources[known > 0] = PERSONAL
@@ -189,15 +195,15 @@ class RatingModel:
     @cached_property
     def _tables(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Read-only, as mapped arrays are, so that fresh and loaded models share one compiled signature."""
-        roots = np.full(len(self.precision), self.settings.shrinkage**0.5, np.float32)
-        roots[USER_BIAS] = self.settings.bias_shrinkage**0.5
-        precision = self.precision * np.outer(roots, roots)
+        spreads = self.user_variances.copy()
+        spreads[0, USER_BIAS] /= self.settings.bias_shrinkage
+        spreads[0, ITEM_BIAS:] /= self.settings.shrinkage
         vectors, added, variances = read_only(self.vectors), read_only(self.added), read_only(self.variances)
-        return vectors, added, variances, read_only(self.implicit), read_only(precision)
+        return vectors, added, variances, read_only(self.implicit), read_only(spreads)
 
     @cached_property
     def _knobs(self) -> folding.Knobs:
         response = self.response
-        numbers = {**dict(self.settings), **dict(response), "floor": response.floor}
-        numbers["span"] = response.span if response.logistic else 0
+        numbers = {**dict(self.settings), **dict(response)}
+        numbers |= {"floor": response.floor, "span": response.span, "steepness": response.steepness}
         return folding.Knobs(*(float(numbers[name]) for name in folding.Knobs._fields))

@@ -13,19 +13,21 @@ from penchant_models import shards
 from penchant_models.config import Frozen
 from penchant_models.data import Dataset, Floats, Ratings
 from penchant_models.features import Encoder
-from penchant_models.fitted import ITEM_BIAS, USER_BIAS, Embedding, FoldIn, RatingModel
-from penchant_models.fm_sides import HISTORY_POWER, Contexts, Grouped, Side
+from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, FoldIn, RatingModel
+from penchant_models.fm_contexts import Contexts
+from penchant_models.fm_sides import HISTORY_POWER, NOISE_SHAPE, Grouped, Side
 from penchant_models.link import Response
-from penchant_models.training import Catalogue, embed_precision, history_matrix
+from penchant_models.training import Catalogue, history_matrix
 
 LEAST_USERS = 5  # that must share a feature for it to be used, so that an artifact describes no one person
 LEAST_RATINGS = 10  # the same for a context feature
+ANCHORS = 1000  # the most rated items, by which samples are lined up
 
 
 class FmConfig(Frozen):
-    rank: int = 30
-    burn_in: int = 15
-    seed: int = 0
+    rank: int
+    burn_in: int
+    seed: int
 
 
 class Sampler:
@@ -62,46 +64,66 @@ class Sampler:
         )
         if len(contexts):
             self.contexts.move_to(users, by_user)
+        self.item_shares = (self.items.counts / len(ratings)).astype(np.float32)
+        self.anchors = np.argsort(-self.items.counts, kind="stable")[:ANCHORS]
         self.first_kept = self.sweep + (self.config.burn_in // 5 if self.sweep else self.config.burn_in)
         self.kept, self.sums = 0, dict[str, Floats]()
 
     def step(self) -> None:
         key, occasions = (self.config.seed, 2, self.sweep), (self.contexts.vectors, self.contexts.biases)
-        self.users.draw_rows(self.items, occasions, (*key, 0), noisy=True)
-        self.items.draw_rows(self.users, occasions, (*key, 1), noisy=False)
-        self.users.fit_noise_prior()
+        self.users.draw_rows(self.items, occasions, (*key, 0))
+        self.items.draw_rows(self.users, occasions, (*key, 1))
         shards.run(lambda task: task[1].draw_prior((*key, task[0])), [(2, self.users), (3, self.items)])
         if len(self.context_encoder):
             self.contexts.draw(self.users, self.items, (*key, 4))
         self.sweep += 1
         if self.sweep > self.first_kept:
-            self.kept += 1
             for name, value in self._sample().items():
-                self.sums[name] = np.add(self.sums.get(name, 0), value, out=self.sums.get(name))
+                self.sums[name] = np.add(value, self.sums.get(name, 0), out=self.sums.get(name))
+            self.kept += 1
 
     def model(self) -> RatingModel:
-        mean = {name: total / self.kept for name, total in self.sums.items()} or self._sample()
-        free, attributes = self.users.free, len(self.user_encoder)
-        shape, rate = mean["noise"].tolist()
+        mean = {name: total / np.float32(self.kept) for name, total in self.sums.items()} or self._sample()
+        attributes, implicit = np.split(mean["features"], [len(self.user_encoder)])
+        # A newcomer's prior mean is as unsure as the implicit vectors that make it up.
+        unsure = mean["implicit squares"] - self._over_ratings(np.square(implicit))
+        around_mean = mean["variance"] + np.maximum(unsure, 0)
         return self.catalogue.model(
             mean["items"],
-            np.maximum(mean["squares"] - np.square(mean["items"]), 0),
+            np.maximum(mean["item squares"] - np.square(mean["items"]), 0),
             self.items.counts,
-            user_side=Embedding(self.user_encoder, mean["features"][:attributes].copy(), mean["base"].copy()),
-            context_side=Embedding(self.context_encoder, mean["contexts"].copy(), np.zeros_like(mean["base"])),
-            implicit=mean["features"][attributes:],
-            precision=embed_precision(mean["precision"][np.ix_(free, free)], free, len(mean["base"])),
-            settings=FoldIn(history_power=HISTORY_POWER, noise=rate / shape, noise_weight=2 * shape),
+            user_side=Embedding(self.user_encoder, attributes.copy(), mean["base"]),
+            user_variances=(around_mean, np.maximum((self.users.means @ self._rotation()).var(axis=0) - unsure, 0)),
+            context_side=Embedding(self.context_encoder, mean["contexts"], np.zeros_like(mean["base"])),
+            implicit=implicit,
+            settings=FoldIn(history_power=HISTORY_POWER, noise=mean["noise"].item(), noise_weight=2 * NOISE_SHAPE),
             response=self.response,
         )
 
     def _sample(self) -> dict[str, Floats]:
+        users, rotation = self.users, self._rotation()
+        items, features = self.items.vectors @ rotation, users.table @ rotation
         return {
-            "items": self.items.vectors,
-            "squares": np.square(self.items.vectors),
-            "features": self.users.table,
-            "base": self.users.base,
-            "precision": self.users.precision,
-            "noise": np.array((self.users.noise_shape, self.users.noise_rate), np.float32),
-            "contexts": self.contexts.table,
+            "items": items,
+            "item squares": np.square(items),
+            "features": features,
+            "implicit squares": self._over_ratings(np.square(features[len(self.user_encoder) :])),
+            "base": users.base @ rotation,
+            "variance": users.moving / users.precision @ np.square(rotation),
+            "noise": np.array([users.noise], np.float32),
+            "contexts": self.contexts.table @ rotation,
         }
+
+    def _rotation(self) -> Floats:
+        """Turns the factors to face their mean so far (Procrustes). Scores do not change as the chain rotates, but
+        without this the mean would shrink and the variances would swell."""
+        rotation = np.eye(len(self.users.base), dtype=np.float32)
+        if self.kept:
+            factors = slice(FACTORS.start, self.users.free[1])
+            weighted = self.items.vectors[self.anchors, factors] * self.item_shares[self.anchors, None]
+            left, _, right = np.linalg.svd(weighted.T @ self.sums["items"][self.anchors, factors])
+            rotation[factors, factors] = left @ right
+        return rotation
+
+    def _over_ratings(self, by_item: Floats) -> Floats:
+        return np.asarray(self.item_shares @ by_item)

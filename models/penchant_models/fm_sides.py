@@ -1,26 +1,32 @@
-"""The state of the factorization machine's sampler: the users, the items and the contexts."""
+"""The users and the items of the factorization machine's sampler. One class serves both."""
 
-from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from penchant_models import shards
-from penchant_models.data import Features, Floats, Indices, Longs
-from penchant_models.features import Encoder
-from penchant_models.fitted import FACTORS, USER_BIAS
+from penchant_models.data import Floats, Indices, Longs
+from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned
-from penchant_models.training import by_column, free_columns, initial_vectors, normalised
+from penchant_models.training import by_column, initial_vectors, normalised
 
 Key = tuple[int, ...]  # names a random stream
 
-INITIAL_SPREAD = 0.1
-OVERSHOOT = 0.5
 HISTORY_POWER = 0.5
-PRIOR_SHAPE, PRIOR_RATE = 1.0, 0.02  # of the Gamma priors on precisions
+OVERSHOOT = 0.4
+PRIOR_SHAPE, PRIOR_RATE = 1.0, 0.1  # of the Gamma priors on precisions
+NOISE_SHAPE = 10.0  # of the Gamma prior on a user's noise precision: the typical noise counts as 20 of their ratings
 LEAST_NOISE = 0.01  # a variance that every rating adds, so that equal ratings cannot make a precision infinite
+
+# Where the chain starts. Rows start loose, because a factor that is squeezed out early takes very long to come back.
+INITIAL_SPREAD, ROW_PRECISION, FEATURE_PRECISION = 0.1, 10.0, 150.0
+ROW_WORK = 20  # what a row costs beyond its ratings, in ratings
+
+_QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 class Grouped(NamedTuple):
@@ -32,133 +38,95 @@ class Grouped(NamedTuple):
     contexts: Indices  # empty if the model has no context features
 
 
-def draw_precisions(table: Floats, groups: Indices, random: np.random.Generator) -> Floats:
-    """For each group of rows and each coordinate, the precision of a zero-mean Gaussian that gave those values."""
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    squares = np.array([np.einsum("ij,ij->j", part, part) for part in np.split(table, starts[1:])])
-    shapes = PRIOR_SHAPE + np.diff(starts, append=len(groups))[:, None] / 2
-    return np.asarray(random.gamma(shapes, 1 / (PRIOR_RATE + squares / 2)), np.float32)
+def draw_normals(like: Floats, random: np.random.Generator) -> Floats:
+    """Standard normals in the shape of a padded table, by looking up 16 random bits each. On sparse data NumPy's own
+    generator would take a third of a sweep."""
+    return _QUANTILES.take(random.bit_generator.random_raw(like.size // 4).view(np.uint16), mode="wrap").reshape(
+        like.shape
+    )
+
+
+def draw_precision(table: Floats, random: np.random.Generator) -> Floats:
+    """For each column, the precision of a zero-mean Gaussian that gave its values."""
+    gammas = random.standard_gamma(PRIOR_SHAPE + len(table) / 2, table.shape[1], np.float32)
+    return np.asarray(gammas / (PRIOR_RATE + np.einsum("ij,ij->j", table, table) / 2))
 
 
 class Side:
-    """The users or the items. Row r has a vector x_r ~ N(base + Σ_f x_rf v_f, Λ⁻¹) and a noise precision τ_r ~ Gamma.
+    """Row r has the vector x_r ~ N(base + Σ_f x_rf v_f, diag(λ)⁻¹), and each group of features has its own λ for v.
 
-    Its features f are its attributes and then the other side's rows that it shares a rating with.
+    The features are the row's attributes, the other side's rows that it shares a rating with, and for an item, the log
+    of its count of ratings. A user also has a noise precision, and the 1 that meets the item's bias is free to vary.
     """
 
-    def __init__(self, attributes: sparse.csr_array, groups: Indices, n_others: int, bias: int, rank: int, key: Key):
+    def __init__(self, attributes: sparse.csr_array, groups: Indices, others: int, bias: int, rank: int, key: Key):
         random = np.random.default_rng(key)
-        self.attributes, self.free = attributes, free_columns(bias, rank)
-        self.groups = np.append(groups, np.full(n_others, groups.max(initial=-1) + 1)).astype(np.int32)
+        self.attributes, self.is_users, self.free = attributes, bias == USER_BIAS, (bias, FACTORS.start + rank)
+        sizes = [*np.bincount(groups), others, *([] if self.is_users else [1])]
+        self.groups = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+        self.spans = list(pairwise(np.cumsum([0, *sizes])))
         self.vectors = initial_vectors(attributes.shape[0], bias, rank, INITIAL_SPREAD, random)
         self.base = initial_vectors(1, bias, rank, 0, random)[0]
         count, width = self.vectors.shape
+        self.moving = np.zeros(width, np.float32)
+        self.moving[slice(*self.free)] = 1
         self.table, self.means = aligned(len(self.groups), width), aligned(count, width)
-        self.precision = aligned(width, width)
-        self.precision[self.free, self.free] = INITIAL_SPREAD**-2 / 4
-        self.feature_precisions = np.full((self.groups[-1] + 1, width), 500, np.float32)
-        self.weights = np.ones(count, np.float32)
-        self.noise_shape, self.noise_rate = 10.0, 10.0
+        self.residuals = aligned(count, width)
+        self.precision = np.full(width, ROW_PRECISION, np.float32)
+        if self.is_users:
+            self.precision[ITEM_BIAS] *= 10
+        self.feature_precisions = np.full((len(sizes), width), FEATURE_PRECISION, np.float32)
+        self.weights = np.ones(count, np.float32)  # the noise precisions
+
+    @property
+    def noise(self) -> float:
+        """The variance of a typical user's errors."""
+        return 1 / float(self.weights.mean())
 
     def move_to(self, ratings: Grouped, history: sparse.csr_array) -> None:
         self.ratings, self.counts = ratings, np.diff(ratings.offsets)
-        features = sparse.hstack((self.attributes, normalised(history, HISTORY_POWER)), "csr")
+        parts = [self.attributes, normalised(history, HISTORY_POWER)]
+        if not self.is_users:
+            logs = np.log1p(self.counts, dtype=np.float32)
+            parts.append(sparse.csr_array(((logs - logs.mean()) / max(logs.std(), 0.1))[:, None]))
+        features = sparse.hstack(parts, "csr")
         self.columns = by_column(features)
         self.means[:] = features @ self.table + self.base
-        self.shards = shards.split(ratings.offsets, row_work=20)
+        self.shards = shards.split(ratings.offsets, ROW_WORK)
 
-    def draw_rows(self, other: "Side", occasions: tuple[Floats, Floats], key: Key, noisy: bool) -> None:
-        offsets, *columns = self.ratings
+    def draw_rows(self, other: "Side", occasions: tuple[Floats, Floats], key: Key) -> None:
+        offsets, others, targets, contexts = self.ratings
+        halves = (self.counts / 2 if self.is_users else np.empty(0)).astype(np.float32)
+        rates = NOISE_SHAPE * self.noise + LEAST_NOISE * halves
 
         def draw(shard: tuple[int, int]) -> None:
             rows, random = slice(*shard), np.random.default_rng((*key, shard[0]))
-            halves = self.counts[rows] / 2 if noisy else np.empty(0)
-            gammas = random.standard_gamma(self.noise_shape + halves).astype(np.float32)
             sampling.draw_rows(
-                (offsets[shard[0] : shard[1] + 1], *columns),
+                (offsets[shard[0] : shard[1] + 1], others, targets, contexts),
                 occasions,
                 (other.vectors, other.weights),
                 (self.vectors[rows], self.weights[rows]),
-                (self.means[rows], self.precision, self.free),
-                (gammas, (self.noise_rate + LEAST_NOISE * halves).astype(np.float32)),
-                random.standard_normal(self.vectors[rows].shape, np.float32),
+                (self.means[rows], self.precision[None], self.free),
+                (random.standard_gamma(NOISE_SHAPE + halves[rows], dtype=np.float32), rates[rows]),
+                draw_normals(self.vectors[rows], random),
                 OVERSHOOT,
             )
 
         shards.run(draw, self.shards)
 
     def draw_prior(self, key: Key) -> None:
-        random, free = np.random.default_rng(key), self.free
-        residuals = aligned(*self.vectors.shape)
-        np.subtract(self.vectors, self.means, out=residuals)
-        precisions, spreads = np.ones_like(self.base), np.zeros_like(self.base)
-        precisions[free] = self.precision[free, free]
-        spreads[free] = precisions[free] ** -0.5
-
-        count = len(residuals)
-        shrunk = count + 1 / precisions
-        shift = (np.ones(count, np.float32) @ residuals - self.base / precisions) / shrunk * (spreads > 0)
-        shift += spreads * random.standard_normal(len(shift), np.float32) / np.sqrt(shrunk)
+        """Draws the base, the features' vectors and the precisions, given the rows."""
+        random, residuals = np.random.default_rng(key), np.subtract(self.vectors, self.means, out=self.residuals)
+        spreads, count = self.moving / np.sqrt(self.precision), len(residuals) + 1
+        shift = np.ones(len(residuals), np.float32) @ residuals / count
+        shift += spreads * random.standard_normal(len(shift), np.float32) / count**0.5
         self.base += shift
         residuals -= shift
 
-        shocks = random.standard_normal(self.table.shape, np.float32)
+        shocks = draw_normals(self.table, random)
         shocks *= spreads
-        penalties = self.feature_precisions / precisions
+        penalties = self.feature_precisions / self.precision
         sampling.draw_features(self.columns, self.groups, penalties, shocks, self.table, residuals)
         np.subtract(self.vectors, residuals, out=self.means)
-        self.feature_precisions = draw_precisions(self.table, self.groups, random)
-        self.precision[free, free] = draw_precisions(residuals, np.zeros(count, np.int32), random)[0, free]
-
-    def fit_noise_prior(self) -> None:
-        """The Gamma distribution that best explains the rows' noise precisions, by Minka's approximation."""
-        weights = np.append(self.weights, (0.5, 2)).astype(np.float64)
-        gap = np.log(weights.mean()) - np.log(weights).mean()
-        self.noise_shape = float(np.clip((3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap), 1.5, 100))
-        self.noise_rate = self.noise_shape / float(weights.mean())
-
-
-class Contexts:
-    """The context features. Each has a row [bias, 0, factors], drawn as one block from the ratings that have it."""
-
-    def __init__(self, encoder: Encoder, table: Sequence[Features], rank: int, width: int) -> None:
-        self.values = encoder.matrix(table)
-        self.groups, self.free = np.zeros(len(encoder), np.int32), free_columns(USER_BIAS, rank)
-        self.table, self.precisions = aligned(len(encoder), width), np.full(width, 100, np.float32)
-        self.vectors, self.biases = aligned(len(table), width), np.zeros(len(table), np.float32)
-
-    def move_to(self, users: Indices, ratings: Grouped) -> None:
-        self.ratings = users, *ratings[1:]
-        self.by_rating, self.by_context = by_column(self.values[ratings.contexts]), by_column(self.values)
-
-    def draw(self, users: Side, items: Side, key: Key) -> None:
-        random, free, width = np.random.default_rng(key), self.free, self.table.shape[1]
-        for feature, row in enumerate(self.table):
-            offsets, rows, values = self.by_rating
-            entries = slice(*offsets[feature : feature + 2])
-            matrix, gradient = np.zeros((width, width), np.float32), np.zeros((1, width), np.float32)
-            sampling.context_moments(
-                tuple(column[rows[entries]] for column in self.ratings),
-                values[entries],
-                (users.vectors, users.weights),
-                (items.vectors, items.weights),
-                (self.vectors, self.biases),
-                row[None],
-                matrix,
-                gradient,
-            )
-            lower = np.linalg.cholesky(matrix[np.ix_(free, free)] + np.diag(self.precisions[free].astype(np.float64)))
-            whitened = np.linalg.solve(lower, (gradient[0] - self.precisions * row)[free])
-            change = np.zeros_like(row)
-            change[free] = np.linalg.solve(lower.T, whitened + random.standard_normal(len(free)))
-            self._move(feature, change)
-        self.precisions = draw_precisions(self.table, self.groups, random)[0]
-
-    def _move(self, feature: int, change: Floats) -> None:
-        offsets, contexts, values = self.by_context
-        entries = slice(*offsets[feature : feature + 2])
-        contexts, values = contexts[entries], values[entries]
-        others = self.vectors[contexts, FACTORS] - np.outer(values, self.table[feature, FACTORS])
-        self.biases[contexts] += values * (change[USER_BIAS] + others @ change[FACTORS])
-        self.vectors[contexts, FACTORS] += np.outer(values, change[FACTORS])
-        self.table[feature] += change
+        self.feature_precisions = np.array([draw_precision(self.table[slice(*span)], random) for span in self.spans])
+        self.precision = draw_precision(residuals, random)

@@ -19,8 +19,8 @@ LIKED_AT_MOST = 0.75
 class Response(Frozen):
     """How a model's score f explains the standardised rating z = (r − mean) / deviation while it is fitted.
 
-    Either z ≈ f, or, if `logistic`, z ≈ floor + span σ(4f / span). That is PMF's t ≈ σ(f) for ratings mapped to [0, 1],
-    in units that make no hyperparameter depend on the scale.
+    Either z ≈ f, or, if `logistic`, z ≈ floor + span σ(steepness f). That is PMF's t ≈ σ(f) for ratings mapped
+    to [0, 1], in units that make no hyperparameter depend on the scale.
     """
 
     low: float  # the extremes of the training ratings
@@ -45,6 +45,12 @@ class Response(Frozen):
         return ((self.low + self.high) / 2 - self.mean) / self.deviation - self.span / 2
 
     @property
+    def steepness(self) -> float:
+        """What gives the logistic response a slope of 1 at the mean rating. Zero stands for the linear response."""
+        share = min(max(-self.floor / self.span, 0.1), 0.9)
+        return self.logistic / (self.span * share * (1 - share))
+
+    @property
     def liked(self) -> float:
         """Ratings from here up are liked: those above average, and the top quarter of the range in any case."""
         return min(self.mean, self.low + LIKED_AT_MOST * (self.high - self.low))
@@ -58,7 +64,7 @@ class Response(Frozen):
         if not self.logistic:
             return standard
         share = np.clip((standard - self.floor) / self.span, 0.01, 0.99)
-        return np.asarray(np.log(share / (1 - share)) * self.span / 4, np.float32)
+        return np.asarray(np.log(share / (1 - share)) / self.steepness, np.float32)
 
 
 class Link(Frozen):
@@ -79,7 +85,7 @@ class Link(Frozen):
     def plain(cls, response: Response) -> Self:
         """The link that follows the model's own response."""
         if response.logistic:
-            steps, softness = np.zeros(STEPS), response.span / 4
+            steps, softness = np.zeros(STEPS), 1 / response.steepness
         else:
             steps, softness = response.floor + response.span * (np.arange(STEPS) + 0.5) / STEPS, response.span / 20
         like_step = float(response.score_for(response.liked))

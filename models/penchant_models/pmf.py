@@ -4,8 +4,8 @@ With the ratings mapped to t in [0, 1], both minimise
 
     ½ Σ (t − σ(b_u + b_i + p_u·q_i))² + ½ Σ_u λ_u |p_u − m_u|² + ½ Σ_i λ_i |q_i|² + ½ λ_w Σ_j |w_j|²
 
-In `pmf` the prior mean m_u is zero. In `cpmf` it is Σ_j w_j / n_u over the items that the user rated, so a user with few
-ratings resembles those who chose the same items. `Response` gives the units in which the code works.
+In `pmf` the prior mean m_u is zero. In `cpmf` it is Σ_j w_j / n_u over the items that the user rated, so a user with
+few ratings resembles those who chose the same items. `Response` gives the units in which the code works.
 """
 
 from itertools import pairwise
@@ -23,7 +23,6 @@ from penchant_models.training import (
     Catalogue,
     by_column,
     constant,
-    embed_precision,
     free_columns,
     history_matrix,
     initial_vectors,
@@ -33,9 +32,10 @@ from penchant_models.training import (
 
 Block = tuple[Indices, Indices, Floats]
 
-INITIAL_SPREAD = 0.05
-SLOWDOWN = 10  # the step size is halved after this many epochs
-ROW_PENALTY, BIAS_PENALTY, HISTORY_PENALTY = 5.0, 3.0, 0.1
+INITIAL_SPREAD = 0.02
+SLOWDOWN = 2  # the step size at epoch t is the learning rate over 1 + t / SLOWDOWN
+ROW_PENALTY, BIAS_PENALTY = 4.5, 3.0  # the part of λ that does not grow with a row's ratings
+HISTORY_PENALTY, HISTORY_BIAS_PENALTY = 1.5, 30.0  # λ_w, in units of λ_u × the users' mean 1/n
 BLOCK_RATINGS, MOST_BANDS = 30_000, 16
 
 
@@ -70,23 +70,28 @@ class Descent:
         if config.biases:
             self.user_base[USER_BIAS] = self.users[:, USER_BIAS] = self.response.score_for(self.response.mean)
         width = len(self.user_base)
-        self.free = [free_columns(bias if config.biases else None, config.rank) for bias in (USER_BIAS, ITEM_BIAS)]
+        learned = [free_columns(bias if config.biases else None, config.rank) for bias in (USER_BIAS, ITEM_BIAS)]
         self.moving = aligned(2, width)
-        for moving, free in zip(self.moving, self.free, strict=True):
+        for moving, free in zip(self.moving, learned, strict=True):
             moving[free] = 1
         self.penalties = self.moving * ROW_PENALTY
         self.penalties[:, :2] *= BIAS_PENALTY / ROW_PENALTY
+        self.rating_penalties = self.moving[0] * config.regularization
+        self.rating_penalties[USER_BIAS] = 0
         self.counts = np.bincount(ratings.items, minlength=n_items)
         self.rounds = _rounds(ratings, self.response.standardise(ratings.values), self.counts, random)
         self.means = aligned(*self.users.shape) + self.user_base
         self.implicit = aligned(n_items if config.constrained else 0, width)
         if config.constrained:
             self.histories = by_column(normalised(history_matrix(ratings, n_items), 1))
+            penalties = np.where(np.arange(width) == USER_BIAS, HISTORY_BIAS_PENALTY, HISTORY_PENALTY)
+            self.history_penalty = penalties * np.mean(1 / np.maximum(np.diff(ratings.offsets), 1))
 
     def step(self) -> None:
         rate = self.config.learning_rate / (1 + self.epoch / SLOWDOWN)
         rates, response = self.moving * np.float32(rate), self.response
-        settings = self.users, self.items, rates, self.config.regularization, response.floor, response.span
+        decays = 1 - np.float32(rate) * self.rating_penalties[None]
+        settings = self.users, self.items, rates, decays, (response.floor, response.span, response.steepness)
         for blocks in self.rounds:
             shards.run(lambda block: descend(block, *settings), blocks)
         with np.errstate(all="ignore"):  # a diverged run is caught by its model's check
@@ -94,22 +99,22 @@ class Descent:
             self.items *= item_keep
             residuals = self.users - self.means
             if self.config.constrained:
-                ridge_round(self.histories, HISTORY_PENALTY, self.implicit, residuals)
+                ridge_round(self.histories, self.history_penalty, self.implicit, residuals)
                 self.means = self.users - residuals
             self.users -= residuals * (1 - user_keep)
         self.epoch += 1
 
     def model(self) -> RatingModel:
-        settings, free = FoldIn(history_power=1), self.free[0]
-        precision = np.diag(self.penalties[0, free]) / settings.noise
+        settings = FoldIn(history_power=1)
+        around_mean = self.moving[0] * settings.noise / np.maximum(self.penalties[0], 1)
         # In a fold-in, each rated item's variance adds to the user's λ, as `regularization` did here.
-        variances = np.broadcast_to(self.moving[0] * self.config.regularization, self.items.shape)
+        variances = np.broadcast_to(self.rating_penalties, self.items.shape)
         return self.catalogue.model(
             self.items,
             variances,
             self.counts,
             user_side=constant(self.user_base),
-            precision=embed_precision(precision, free, len(self.user_base)),
+            user_variances=(around_mean, np.zeros_like(around_mean)),
             settings=settings,
             response=self.response,
             implicit=self.implicit,

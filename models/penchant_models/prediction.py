@@ -54,7 +54,7 @@ class Predictions(NamedTuple):
 
 def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool = True) -> Forecast:
     """Folds in the users of `ratings`, and scores the pairs. Without `spreads`, those are left at zero."""
-    size, width = len(pairs.items), len(model.precision)
+    size, width = len(pairs.items), model.width
     result = Forecast(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int8))
     order = np.argsort(pairs.users, kind="stable")
     starts = np.searchsorted(pairs.users[order], np.arange(ratings.n_users + 1))
@@ -62,17 +62,15 @@ def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool =
     def work(shard: tuple[int, int]) -> None:
         first, last = shard
         covariances = np.empty(((last - first) * width * spreads, width), np.float32)
-        posterior = model.solve(ratings.of_users(first, last), covariances)
-        at = order[starts[first] : starts[last]]
-        users, items = pairs.users[at] - np.int32(first), pairs.items[at]
+        history, at = ratings.of_users(first, last), order[starts[first] : starts[last]]
+        asked = Pairs(pairs.users[at] - np.int32(first), pairs.items[at], pairs.contexts[at], pairs.context_table)
+        posterior = model.solve(history, covariances)
+        users, items = asked.users, asked.items
         rows, vectors = model.rows(items), posterior.vectors.take(users, axis=0)
         result.sources[at] = _sources(model, items, rows, posterior.sources[users])
-        if len(model.context_side.table):
-            used, contexts = np.unique(pairs.contexts[at], return_inverse=True)
-            occasions = model.occasions([pairs.context_table[context] for context in used])[contexts]
-            result.scores[at] = np.einsum("ij,ij->i", rows, occasions)
-            rows[:, FACTORS] += occasions[:, FACTORS]
-        result.scores[at] += np.einsum("ij,ij->i", rows, vectors)
+        result.scores[at] = _scores(model, asked, vectors, rows)
+        if model.settings.echo:
+            result.scores[at] += _echoes(model, history, posterior.vectors, asked)
         if spreads:
             variances = np.empty(len(at), np.float32)
             folding.score_variances(covariances, users, rows, variances)
@@ -89,6 +87,31 @@ def predictions(model: RatingModel, forecast: Forecast) -> Predictions:
     rating = model.link.rating(forecast.scores)
     low, high = np.maximum(rating - reach, model.scale.low), np.minimum(rating + reach, model.scale.high)
     return Predictions(rating, low, high, forecast.sources)
+
+
+def _scores(model: RatingModel, pairs: Pairs, vectors: Floats, rows: Floats) -> Floats:
+    """Scores the users' `vectors` against the items' `rows`, to which it adds the contexts' factors."""
+    scores = np.zeros(len(rows), np.float32)
+    if len(model.context_side.table):
+        used, contexts = np.unique(pairs.contexts, return_inverse=True)
+        occasions = model.occasions([pairs.context_table[context] for context in used])[contexts]
+        scores += np.einsum("ij,ij->i", rows, occasions)
+        rows[:, FACTORS] += occasions[:, FACTORS]
+    scores += np.einsum("ij,ij->i", rows, vectors)
+    return scores
+
+
+def _echoes(model: RatingModel, history: Ratings, vectors: Floats, asked: Pairs) -> Floats:
+    """The shrunken mean of the model's errors on the same user and item in other contexts."""
+    wanted, places = np.unique(asked.users.astype(np.int64) << 32 | asked.items, return_inverse=True)
+    keys = history.users().astype(np.int64) << 32 | history.items
+    same = np.isin(keys, wanted) & (history.items >= 0)
+    repeats, owners = history.where(same), np.searchsorted(wanted, keys[same])
+    pairs = Pairs.rated_in(repeats)
+    scores = _scores(model, pairs, vectors[pairs.users], model.rows(pairs.items))
+    sums = np.bincount(owners, model.response.score_for(repeats.values) - scores, len(wanted))
+    counts = np.bincount(owners, minlength=len(wanted))
+    return np.asarray(sums / (counts + 1 / model.settings.echo), np.float32)[places]
 
 
 def _sources(model: RatingModel, items: Indices, rows: Floats, of_users: NDArray[np.int8]) -> NDArray[np.int8]:

@@ -78,9 +78,7 @@ class Recommender:
 
     def with_items(self, features: Mapping[str, Features]) -> Self:
         """The trained items, and then exactly these others, which are known by their features alone."""
-        items = IdMap((*self.items.ids[: self.trained], *features))
-        if len(items.positions) < len(items):
-            raise ModelError("an item that was trained cannot be added")
+        items = self.items.with_added(features)
         rows = list(features.values())
         models = {name: model.with_items(rows) for name, model in self.models.items()}
         return replace(self, items=items, models=models, ranker=self.ranker.with_items(rows))

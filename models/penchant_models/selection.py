@@ -79,14 +79,15 @@ def warm_up(training: bool) -> None:
 
 
 def _fit_blind(data: Dataset, algorithms: list[Algorithm], config: TrainConfig, stages: Stages) -> Recommender:
-    models, entries = {}, []
+    models: dict[str, RatingModel] = {}
+    entries = []
     for name in algorithms:
         recipe = candidates.recipes(name, config)[0]
         models[name] = candidates.train(recipe.start(data, data.ratings), recipe.steps, stages.begin("fitting", name))
         entries.append(Entry(algorithm=name, params={**recipe.params, recipe.unit: recipe.steps}))
     stages.begin("fitting", "ranker")
     report = Report(algorithm=algorithms[0], params=entries[0].params, leaderboard=entries)
-    return Recommender(data.items, {**models}, algorithms[0], ranker_fit.fit(data), report)
+    return Recommender(data.items, models, algorithms[0], ranker_fit.fit(data), report)
 
 
 def _fit_validated(
@@ -134,7 +135,7 @@ def _validate_and_fit(
     entry = Entry(algorithm=name, params=params, metrics=holdout.metrics(tried), learning_curve=found.curve)
     tick = stages.begin("fitting", name)
     found.trainer.move_to(data.ratings)
-    return tried, calibration.apply(candidates.train(found.trainer, found.steps, tick)), entry
+    return tried, calibration.apply(candidates.train(found.trainer, found.final_steps, tick)), entry
 
 
 def _with_lists(entry: Entry, ranker: Ranker, model: RatingModel, holdout: Holdout, config: TrainConfig) -> Entry:

@@ -1,10 +1,10 @@
 """What the trainers share: their interface, the layout of their vectors, and the model's terms for cold items."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from penchant_models.data import Features, Floats, Indices, Longs, Ratings, Scale
@@ -15,7 +15,7 @@ from penchant_models.kernels.lanes import aligned, padded
 from penchant_models.link import Link, Response
 
 LEAST_ITEMS = 3  # that must share a feature for it to be used
-PINNED = 1e6  # the prior precision of a coordinate that must not move
+PINNED = 1e-7  # the prior variance of a coordinate that must not move
 COLD_PENALTY = 10.0
 COLD_ROUNDS = 20
 
@@ -44,13 +44,6 @@ def initial_vectors(count: int, bias: int, rank: int, spread: float, random: np.
     return vectors
 
 
-def embed_precision(block: NDArray[Any], free: Indices, width: int) -> Floats:
-    """A precision over all coordinates, from one over the free ones."""
-    precision = np.diag(np.full(width, PINNED, np.float32))
-    precision[np.ix_(free, free)] = block
-    return precision
-
-
 def history_matrix(ratings: Ratings, n_items: int) -> csr_array:
     """Users × items: how many ratings the user gave the item."""
     ones = np.ones(len(ratings), np.float32)
@@ -73,8 +66,8 @@ def by_column(matrix: csr_array) -> tuple[Longs, Indices, Floats]:
     return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False), columns.data
 
 
-def ridge_round(columns: tuple[Longs, Indices, Floats], penalty: float, table: Floats, residuals: Floats) -> None:
-    """One round of coordinate descent on |residuals|² + penalty |table|²."""
+def ridge_round(columns: tuple[Longs, Indices, Floats], penalty: ArrayLike, table: Floats, residuals: Floats) -> None:
+    """One round of coordinate descent on |residuals|² + penalty |table|². Each column may have its own penalty."""
     penalties = np.full((1, table.shape[1]), penalty, np.float32)
     sampling.draw_features(columns, np.zeros(len(table), np.int32), penalties, table[:0], table, residuals)
 
@@ -99,7 +92,7 @@ class Catalogue:
         counts: Longs,
         *,
         user_side: Embedding,
-        precision: Floats,
+        user_variances: ArrayLike,
         settings: FoldIn,
         response: Response,
         implicit: Floats | None = None,
@@ -125,7 +118,7 @@ class Catalogue:
             implicit=aligned(0, width) if implicit is None else _copy(implicit),
             added=unknown[None],
             added_variance=cold_variance,
-            precision=precision,
+            user_variances=np.maximum(np.asarray(user_variances, np.float32), [[PINNED], [0]], dtype=np.float32),
             user_side=user_side,
             item_side=Embedding(self.encoder, table, base),
             context_side=context_side or constant(np.zeros(width, np.float32)),

@@ -97,7 +97,7 @@ def logistic(x: Any) -> Any:
 
 
 @step
-def respond(scores: Any, floor: float, span: float) -> tuple[Any, Any]:
-    """The standardised rating g(f) = floor + span σ(4f / span) in every lane, and its slope g'(f)."""
-    share = logistic(scores * (4 / span))
-    return share * span + floor, share * (spread(1) - share) * 4
+def respond(scores: Any, floor: float, span: float, steepness: float) -> tuple[Any, Any]:
+    """The standardised rating g(f) = floor + span σ(steepness f) in every lane, and its slope g'(f)."""
+    share = logistic(scores * steepness)
+    return share * span + floor, share * (spread(1) - share) * (span * steepness)

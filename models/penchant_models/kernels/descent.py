@@ -13,14 +13,14 @@ def descend(
     users: Floats,
     items: Floats,
     rates: Floats,
-    penalty: float,
-    floor: float,
-    span: float,
+    decays: Floats,
+    curve: tuple[float, float, float],
 ) -> None:
-    """One step for each rating on ½ (z − g(x·y))² + ½ penalty (|x|² + |y|²), where g is the logistic response.
+    """One gradient step for each rating on ½ (z − g(x·y))², where g is the logistic response with the given `curve`.
 
-    `rates` has a row for users and one for items, with a step size for each coordinate: zero pins it. Sixteen ratings
-    go at a time, so that their logistic functions are one vector operation.
+    `rates` has a row for users and one for items, with a step size for each coordinate: zero pins it. Each step also
+    multiplies both vectors by `decays`, which is the gradient of an L2 penalty. Sixteen ratings go at a time, so that
+    their logistic functions are one vector operation.
     """
     rating_users, rating_items, targets = ratings
     batch = np.zeros((2, LANES), np.float32)
@@ -29,11 +29,11 @@ def descend(
         for j in range(size):
             batch[0, j] = dot(users, rating_users[start + j], items, rating_items[start + j])
             batch[1, j] = targets[start + j]
-        response, slope = respond(load(batch, 0, 0), floor, span)
+        response, slope = respond(load(batch, 0, 0), *curve)
         store(batch, 0, 0, (load(batch, 1, 0) - response) * slope)
         for j in range(size):
             user, item, pull = rating_users[start + j], rating_items[start + j], batch[0, j]
             for d in range(0, users.shape[1], LANES):
-                x, y = load(users, user, d), load(items, item, d)
-                store(users, user, d, x + (y * pull - x * penalty) * load(rates, 0, d))
-                store(items, item, d, y + (x * pull - y * penalty) * load(rates, 1, d))
+                x, y, kept = load(users, user, d), load(items, item, d), load(decays, 0, d)
+                store(users, user, d, x * kept + y * pull * load(rates, 0, d))
+                store(items, item, d, y * kept + x * pull * load(rates, 1, d))

@@ -8,9 +8,7 @@ from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot, invert, logistic, respond
 from penchant_models.kernels.lanes import LANES, kernel, load, spread, step, store, total
 
-PASSES = 3
-SITTING = 1800e6  # microseconds: a pause of this length is as likely to end a sitting as not
-PRIOR, GRADIENT, VARIANCE, DRIFT, CHANGE = range(5)  # the rows of a user's work table
+PRIOR, PRECISION, VARIANCE, PENALTY, GRADIENT, PULL, DRIFT, CHANGE = range(8)  # the rows of a user's work table
 TARGET, SCORE, SLOPE = range(3)  # the rows of a batch's table
 
 
@@ -21,14 +19,16 @@ class Knobs(NamedTuple):
     deviation: float
     floor: float
     span: float
+    steepness: float  # zero if the response is linear
     history_power: float
     noise: float
     noise_weight: float
+    adaptation: float
+    novice: float
     doubt: float
     recency: float
     drift: float
     fade: float
-    pause: float
     carry: float
 
 
@@ -42,9 +42,27 @@ def _place(target: Floats, row: int, vectors: Floats, added: Floats, item: int) 
 
 
 @step
-def _kept(gap: int, knobs: Knobs) -> float:
-    """The share of a user's drift that outlasts the time between two ratings."""
-    return (1 - knobs.fade) * (1 - knobs.pause * gap / (gap + SITTING))
+def _newton_step(matrix: Floats, work: Floats, users: Floats, user: int, noise: float) -> tuple[float, float]:
+    """Moves the user by (G + P)⁻¹ (g − P (x − m)), where `matrix` holds G and is left holding the inverse.
+
+    P is the prior precision times the noise, plus the variances of the rated items' vectors. Returns how much the step
+    takes off the squared errors, and the degrees of freedom that it uses.
+    """
+    width = len(matrix)
+    for d in range(0, width, LANES):
+        penalty = load(work, PRECISION, d) * noise + load(work, VARIANCE, d)
+        store(work, PENALTY, d, penalty)
+        store(work, PULL, d, load(work, GRADIENT, d) - penalty * (load(users, user, d) - load(work, PRIOR, d)))
+    for d in range(width):
+        matrix[d, d] += work[PENALTY, d]
+    invert(matrix)
+    explained = fitted = 0.0
+    for d in range(width):
+        change = work[CHANGE, d] = dot(matrix, d, work, PULL)
+        explained += change * (2 * work[GRADIENT, d] - work[PULL, d] + change * work[PENALTY, d])
+        fitted += 1 - matrix[d, d] * work[PENALTY, d]
+    add(users, user, work, CHANGE, 1)
+    return explained, fitted
 
 
 @kernel
@@ -65,11 +83,12 @@ def fold_in(
     alike, makes them independent, and its last state is the drift that the next rating will share.
     """
     offsets, items, values, times, contexts = history
-    vectors, added, variances, implicit, precision = tables
+    vectors, added, variances, implicit, spreads = tables
     width = vectors.shape[1]
     space = np.empty((width + BATCH + CHANGE + 1, width), np.float32)
     matrix, rows, work = space[:width], space[width : width + BATCH], space[width + BATCH :]
     batch = np.zeros((SLOPE + 1, BATCH), np.float32)
+    passes = 3 if knobs.steepness else 2 if knobs.adaptation else 1
 
     for user in range(len(users)):
         first, last = offsets[user], offsets[user + 1]
@@ -85,9 +104,12 @@ def fold_in(
                     add(work, PRIOR, implicit, items[at], 1)
         add(users, user, work, PRIOR, max(trained, 1) ** -knobs.history_power)
         assign(work, PRIOR, users, user, 1)
-        noise, fitted, drift = knobs.noise, 0.0, 0.0
+        for d in range(0, width, LANES):
+            variance = load(spreads, 0, d) + load(spreads, 1, d) * (knobs.novice / (knobs.novice + max(trained, 1)))
+            store(work, PRECISION, d, spread(1) / variance)
+        noise, own_noise, drift = knobs.noise, knobs.noise, 0.0
 
-        for turn in range(PASSES):
+        for _ in range(passes):
             for d in range(width):
                 clear(matrix, d)
             clear(work, GRADIENT)
@@ -105,16 +127,16 @@ def fold_in(
                     batch[TARGET, j] = (values[start + j] - knobs.mean) / knobs.deviation
                     batch[SCORE, j] = dot(rows, j, users, user) + shift
                     batch[SLOPE, j] = 1
-                if knobs.span:
+                if knobs.steepness:
                     for j in range(0, size, LANES):
-                        response, slope = respond(load(batch, SCORE, j), knobs.floor, knobs.span)
+                        response, slope = respond(load(batch, SCORE, j), knobs.floor, knobs.span, knobs.steepness)
                         store(batch, SCORE, j, response)
                         store(batch, SLOPE, j, slope)
                 for j in range(size):
                     at, kept = start + j, 1.0
                     if at > first and times[at] != times[at - 1]:
                         age -= 1
-                        kept = _kept(times[at] - times[at - 1], knobs)
+                        kept = 1 - knobs.fade
                         drift_variance = knobs.drift + kept * kept * (drift_variance - knobs.drift)
                     gain = drift_variance / (drift_variance + 1)
                     weight = (1 - gain) / (1 + knobs.recency * age)
@@ -131,23 +153,13 @@ def fold_in(
                     count += 1 / (1 + knobs.recency * age)
                 add_gram(matrix, rows, size)
 
-            if turn:
-                noise = (knobs.noise_weight * knobs.noise + squares) / (knobs.noise_weight + max(count - fitted, 0))
-            assign(work, CHANGE, users, user, 1)
-            add(work, CHANGE, work, PRIOR, -1)
-            for d in range(width):
-                add(matrix, d, precision, d, noise)
-                matrix[d, d] += work[VARIANCE, d]
-                work[GRADIENT, d] -= noise * dot(precision, d, work, CHANGE) + work[VARIANCE, d] * work[CHANGE, d]
-            invert(matrix)
-            fitted = float(width)
-            for d in range(width):
-                work[CHANGE, d] = dot(matrix, d, work, GRADIENT)
-                fitted -= noise * dot(matrix, d, precision, d) + matrix[d, d] * work[VARIANCE, d]
-            add(users, user, work, CHANGE, 1)
+            noise = knobs.noise + knobs.adaptation * (own_noise - knobs.noise)
+            explained, fitted = _newton_step(matrix, work, users, user, noise)
+            freedom = knobs.noise_weight + max(count - fitted, 0)
+            own_noise = (knobs.noise_weight * knobs.noise + max(squares - explained, 0)) / freedom
 
         users[user, 0] += knobs.carry * (drift - dot(work, DRIFT, work, CHANGE))
-        noises[user], known[user] = noise, trained
+        noises[user], known[user] = own_noise, trained
         if len(covariances):
             for d in range(width):
                 assign(covariances, user * width + d, matrix, d, noise)

@@ -6,7 +6,7 @@ from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot
 from penchant_models.kernels.lanes import LANES, kernel, load, root, spread, store
 
-GRADIENT, CHANGE = range(2)
+GRADIENT, STRIDE, JOLT = range(3)  # the rows of a work table
 
 
 @kernel
@@ -15,14 +15,14 @@ def draw_rows(
     occasions: tuple[Floats, Floats],
     other: tuple[Floats, Floats],
     own: tuple[Floats, Floats],
-    prior: tuple[Floats, Floats, Indices],
+    prior: tuple[Floats, Floats, tuple[int, int]],
     noise: tuple[Floats, Floats],
     shocks: Floats,
     overshoot: float,
 ) -> None:
     """Draws each row's noise precision and then its vector, given the other side's.
 
-    A rating's noise precision is the product of its user's and its item's. With A and g the precision and the gradient
+    A rating's noise precision is its user's: an item's weight stays 1. With A and g the precision and the gradient
     of the row's log posterior, coordinate d moves by (1 + α) g_d / A_dd + ε √((1 − α²) / A_dd). This is Adler's
     over-relaxation: it keeps the posterior for any `overshoot` α below 1, and crosses it in fewer sweeps.
     """
@@ -33,9 +33,8 @@ def draw_rows(
     means, precision, free = prior
     gammas, rates = noise
     width = vectors.shape[1]
-    space = np.empty((width + BATCH + CHANGE + 1, width), np.float32)
+    space = np.empty((width + BATCH + JOLT + 1, width), np.float32)
     matrix, rows, work = space[:width], space[width : width + BATCH], space[width + BATCH :]
-    jitter = np.sqrt(1 - overshoot * overshoot)
 
     for row in range(len(vectors)):
         for d in range(width):
@@ -59,17 +58,16 @@ def draw_rows(
 
         if len(gammas):
             weights[row] = gammas[row] / (rates[row] + squares / 2)
-        assign(work, CHANGE, vectors, row, 1)
-        add(work, CHANGE, means, row, -1)
-        assign(work, GRADIENT, work, GRADIENT, weights[row])
-        for d in free:
-            assign(matrix, d, matrix, d, weights[row])
-            add(matrix, d, precision, d, 1)
-            add(work, GRADIENT, precision, d, -work[CHANGE, d])
-        for d in free:
-            variance = np.float32(1) / matrix[d, d]
-            move = np.float32(1 + overshoot) * variance * work[GRADIENT, d]
-            move += np.float32(jitter) * np.sqrt(variance) * shocks[row, d]
+        for d in range(width):
+            work[STRIDE, d] = matrix[d, d]
+        for d in range(0, width, LANES):
+            penalty = load(precision, 0, d) * (1 / weights[row])
+            variance = spread(1) / (load(work, STRIDE, d) + penalty)
+            store(work, GRADIENT, d, load(work, GRADIENT, d) - penalty * (load(vectors, row, d) - load(means, row, d)))
+            store(work, STRIDE, d, variance * (1 + overshoot))
+            store(work, JOLT, d, root(variance * ((1 - overshoot * overshoot) / weights[row])) * load(shocks, row, d))
+        for d in range(*free):
+            move = work[STRIDE, d] * work[GRADIENT, d] + work[JOLT, d]
             vectors[row, d] += move
             add(work, GRADIENT, matrix, d, -move)
 
@@ -112,16 +110,16 @@ def context_moments(
     ratings: tuple[Indices, Indices, Floats, Indices],
     values: Floats,
     users: tuple[Floats, Floats],
-    items: tuple[Floats, Floats],
+    items: Floats,
     occasions: tuple[Floats, Floats],
     own: Floats,
     matrix: Floats,
     gradient: Floats,
 ) -> None:
-    """Adds up the precision and the gradient of one context feature's [bias, 0, factors], over the ratings that have it.
+    """Adds up the precision and the gradient of one context feature's [bias, 0, factors], over the ratings with it.
 
-    The score is linear in them: its slope is x [1, 0, p + q + c − x v], where the feature has the value x and the vector
-    v = own[0], and c sums the vectors of the rating's context.
+    The score is linear in them: its slope is x [1, 0, p + q + c − x v], where the feature has the value x and the
+    vector v = own[0], and c sums the vectors of the rating's context.
     """
     rating_users, rating_items, targets, contexts = ratings
     context_vectors, context_biases = occasions
@@ -132,12 +130,12 @@ def context_moments(
             at = start + j
             user, item, context = rating_users[at], rating_items[at], contexts[at]
             assign(rows, j, users[0], user, 1)
-            add(rows, j, items[0], item, 1)
-            score = dot(users[0], user, items[0], item) + dot(rows, j, context_vectors, context)
+            add(rows, j, items, item, 1)
+            score = dot(users[0], user, items, item) + dot(rows, j, context_vectors, context)
             add(rows, j, context_vectors, context, 1)
             add(rows, j, own, 0, -values[at])
             rows[j, 0], rows[j, 1] = 1, 0
-            weight = np.sqrt(users[1][user] * items[1][item])
+            weight = np.sqrt(users[1][user])
             assign(rows, j, rows, j, weight * values[at])
             add(gradient, 0, rows, j, weight * (targets[at] - score - context_biases[context]))
         add_gram(matrix, rows, size)
