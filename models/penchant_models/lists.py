@@ -21,6 +21,8 @@ from penchant_models.ranking.query import Query, Ranked, Sieve
 
 __all__ = ["Query", "Ranked", "Scorer", "Taste", "taste", "top"]
 
+AVERSE = 1 / 3  # the share of dislikes above which they push their neighbours down
+AVERSION = 6.0  # the log of how far, for a user with nothing but dislikes
 OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
 
 
@@ -32,6 +34,7 @@ class Taste:
     vector: Floats
     source: int
     profile: Profile
+    aversion: Floats | None  # a direction among the factors
 
     @property
     def nbytes(self) -> int:
@@ -42,8 +45,19 @@ class Taste:
 
 
 def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
-    posterior = model.fold_in(ratings)
-    return Taste(ratings, posterior.vectors[0], int(posterior.sources[0]), ranker.profile(ratings))
+    posterior, profile = model.fold_in(ratings), ranker.profile(ratings)
+    return Taste(
+        ratings, posterior.vectors[0], int(posterior.sources[0]), profile, _aversion(ranker, model, ratings, profile)
+    )
+
+
+def _aversion(ranker: Ranker, model: RatingModel, ratings: Ratings, profile: Profile) -> Floats | None:
+    """A rating model reads the choice of an item as a liking for its kind, which misleads when most were disliked."""
+    if len(profile.items) >= (1 - AVERSE) * len(ratings):
+        return None
+    disliked = ratings.items[(ratings.values <= ranker.levels.disliked) & (ratings.items >= 0)]
+    excess = (len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)
+    return AVERSION * excess**2 * likeness.direction(model, disliked) if excess > 0 else None
 
 
 class Scorer:
@@ -51,6 +65,7 @@ class Scorer:
 
     def __init__(self, ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> None:
         self.ranker, self.model, self.profile, self.order = ranker, model, taste.profile, query.order
+        self.aversion = taste.aversion
         self.line: Line = model.line(taste.vector, query.context)
 
     def ratings(self, items: Indices) -> Floats:
@@ -68,6 +83,8 @@ class Scorer:
         scores = affinities * self.model.link.likes(self.model.scores(self.line, items)) ** mix.liking
         if self.ranker.content:
             scores *= np.exp(mix.matching * (self.ranker.match(self.profile, items) - 1))
+        if self.aversion is not None:
+            scores *= np.exp(-likeness.by_factors(self.model, items)(self.aversion))
         return scores
 
     def shortlist(self, sieve: Sieve, count: int) -> Shortlist:

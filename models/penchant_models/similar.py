@@ -38,7 +38,9 @@ def similar_to(ranker: Ranker, model: RatingModel, item: int, query: Query) -> R
     profile, level = Profile(own, _CHANNELS * trust**2, FLOOR * (1 - trust)), ranker.levelled
 
     def discount(items: Indices) -> Floats:
-        exponents = BY_FACTORS * trust * (likeness.by_factors(model, items)(item) - 1)
+        exponents = (
+            BY_FACTORS * trust * (likeness.by_factors(model, items)(likeness.direction(model, own)).clip(max=1) - 1)
+        )
         if described:
             exponents += BY_FEATURES * (2 - trust) * (likeness.by_features(ranker.content, item, items) - 1)
         return np.exp(exponents)

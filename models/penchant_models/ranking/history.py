@@ -10,6 +10,7 @@ from penchant_models.kernels.history import weigh
 from penchant_models.link import Response
 
 LONGEST = 2000  # older ratings are not read, which bounds the cost of any one user
+DISLIKED, ACCEPTED = 0.6, 0.2  # shares of the way from the mean rating down to the bottom of the scale
 
 
 class History(NamedTuple):
@@ -20,20 +21,24 @@ class History(NamedTuple):
 class Levels(Frozen):
     """Where the training ratings lie on their scale."""
 
-    low: float = 0
-    mean: float = 0
-    deviation: float = 1
+    disliked: float = -2e30  # a rating up to here is no sign of interest
+    accepted: float = -1e30  # one from here up is a full one
+    mean: float = 0.0
+    deviation: float = 1.0
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         response = Response.of(data.ratings.values)
-        return cls(low=data.scale.low, mean=response.mean, deviation=response.deviation)
+        mean, deviation = response.mean, response.deviation
+        depth = max(mean - data.scale.low, deviation)
+        return cls(disliked=mean - DISLIKED * depth, accepted=mean - ACCEPTED * depth, mean=mean, deviation=deviation)
 
     def history(self, ratings: Ratings) -> History:
         """One user's."""
         if len(ratings) > LONGEST or len(ratings.context_table) > 1:
             ratings = ratings.where(current(ratings))
-        return History(*weigh(ratings.items, ratings.values, ratings.times, self.low, self.mean, self.deviation))
+        levels = self.disliked, self.accepted, self.mean, self.deviation
+        return History(*weigh(ratings.items, ratings.values, ratings.times, *levels))
 
 
 def current(ratings: Ratings) -> Mask:

@@ -11,16 +11,17 @@ from penchant_models.ranking.content import Content
 _ONE = np.ones(1, np.float32)
 
 
-def by_factors(model: RatingModel, items: Indices) -> Callable[[int], Floats]:
-    """The cosine of each item's factors with those of one other item, or 0 where it is negative."""
+def direction(model: RatingModel, items: Indices) -> Floats:
+    """The mean of the items' factors, each scaled to unit length."""
+    rows = model.rows(items)
+    rows[:, : FACTORS.start] = 0
+    return np.asarray((rows / _lengths(rows)[:, None]).mean(axis=0))
+
+
+def by_factors(model: RatingModel, items: Indices) -> Callable[[Floats], Floats]:
+    """Each item's mean cosine with the items that make up a direction, or 0 where that is negative."""
     lengths = _lengths(model.rows(items))
-
-    def cosines(item: int) -> Floats:
-        row = model.rows(np.array([item], np.int32))
-        row[:, : FACTORS.start] = 0
-        return (model.scores(Line(row[0] / _lengths(row), 0.0), items) / lengths).clip(0, 1)
-
-    return cosines
+    return lambda towards: (model.scores(Line(towards, 0.0), items) / lengths).clip(0)
 
 
 def by_features(content: Content, item: int, items: Indices) -> Floats:
@@ -28,8 +29,13 @@ def by_features(content: Content, item: int, items: Indices) -> Floats:
 
 
 def by_both(content: Content, model: RatingModel, items: Indices) -> Callable[[int], Floats]:
-    factors = by_factors(model, items)
-    return (lambda item: (factors(item) + by_features(content, item, items)) / 2) if content else factors
+    cosines = by_factors(model, items)
+
+    def alike(item: int) -> Floats:
+        factors = cosines(direction(model, np.array([item], np.int32)))
+        return (factors + by_features(content, item, items)) / 2 if content else factors
+
+    return alike
 
 
 def _lengths(rows: Floats) -> Floats:

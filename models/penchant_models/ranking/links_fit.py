@@ -6,7 +6,6 @@ kept. The one dense block, among the most rated items, has a fixed greatest size
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import threadpool_limits
 
 from penchant_models import shards
 from penchant_models.data import Floats, Indices, Longs, Ratings
@@ -19,10 +18,9 @@ from penchant_models.ranking.table import Table
 BLOCK = 4096  # items among which the regression knows every pair
 HEAD = 1024  # items in the low-rank term
 REGRESSORS = 200
-ROW = 100  # links kept from an item in each of the other matrices
+ROW = 60  # links kept from an item in each of the other matrices
 ROOM_PER_RATING = 12  # rarely rated items keep fewer, so that memory follows the ratings
 RIDGE, RIDGE_SHARE = 100, 0.2
-LOW_POWER = 0.5
 _NO_BLOCK = np.zeros((0, 0), np.float32)
 
 
@@ -42,7 +40,7 @@ def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
 
     matrices = [
         renumbered(_regression(data)),
-        renumbered(_rates(data, mass + 3, power=1, block=block)),
+        renumbered(_rates(data, mass + 3, power=0.5, block=block)),
         renumbered(_rates(data, mass + 10, direction=1)),
         renumbered(_rates(data, mass + 10, direction=-1)),
     ]
@@ -110,10 +108,9 @@ def _low_rank(data: Histories, block: Floats, mass: Floats) -> tuple[Floats, Flo
     """D V and Vᵀ D⁻¹, where V holds the leading eigenvectors of D W D, W is the block, and D damps popular items."""
     size, rank = len(block), min(len(block), RANKS[-1])
     lengths = np.diff(data.user_starts)[data.users]
-    np.fill_diagonal(block, np.bincount(data.items, data.weights**2 / lengths, size)[:size])
+    np.fill_diagonal(block, np.bincount(data.items, data.weights**2 / np.sqrt(lengths), size)[:size])
     damping = ((mass[:size] + 10) ** -0.25)[:, None]
     vectors = np.zeros((size, RANKS[-1]), np.float32)
-    with threadpool_limits(1):  # the thread count must not change the result
-        values, leading = linalg.eigh(damping * block * damping.T, subset_by_index=(size - rank, size - 1))
+    values, leading = linalg.eigh(damping * block * damping.T, subset_by_index=(size - rank, size - 1))
     vectors[:, :rank] = (leading * (values > 1e-4 * values[-1]))[:, ::-1]
     return vectors * damping, np.ascontiguousarray((vectors / damping).T)

@@ -1,5 +1,7 @@
 """How much each of the ranker's signals counts. A training run learns this on validation."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field
@@ -8,6 +10,8 @@ from penchant_models.config import Frozen
 from penchant_models.data import Floats
 from penchant_models.kernels.affinity import CHANNELS, MATRICES
 from penchant_models.kernels.history import SPANS, VIEWS
+
+Doubles = NDArray[np.floating[Any]]
 
 SIGNALS = CHANNELS * VIEWS + 1  # every channel under every view of the history, then popularity
 TRAITS = 3
@@ -32,10 +36,10 @@ class Mix(Frozen):
     matching: float = Field(1.0, ge=0, description="The log of what a full match of features multiplies a score by")
 
 
-def stretch(length: ArrayLike) -> NDArray[np.float64]:
+def stretch(length: ArrayLike) -> Doubles:
     return np.log(np.add(length, 1) / USUAL_LENGTH)  # type: ignore[no-any-return]
 
 
-def shares(levels: NDArray[np.float64], slopes: NDArray[np.float64], stretches: NDArray[np.float64]) -> Floats:
+def shares(levels: Doubles, slopes: Doubles, stretches: Doubles) -> Floats:
     weights = np.exp(levels + slopes * stretches[..., None])
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True), np.float32)
