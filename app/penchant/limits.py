@@ -4,6 +4,7 @@ from datetime import timedelta
 
 HEADER_BYTES = 2**20
 BODY_BYTES = 16 * 2**20
+OBJECT_FIELDS = 1000
 BATCH = 10_000
 ID_BYTES = 256
 TEXT_BYTES = 4096

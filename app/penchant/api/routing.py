@@ -85,12 +85,19 @@ class Call(Request):
             if not self.headers.get("content-type", "").partition(";")[0].strip().lower().endswith(("/json", "+json")):
                 raise UnsupportedType("send the body as JSON, with the header `Content-Type: application/json`")
             try:
-                self._parsed = json.loads(body)
+                self._parsed = json.loads(body, object_hook=_bounded if len(body) > SMALL_BODY else None)
             except RecursionError:
                 raise Invalid("body: the JSON is nested too deeply") from None
             except ValueError as error:
                 raise Invalid(f"body: not valid JSON: {error}") from None
         return self._parsed
+
+
+def _bounded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Validation would spend about a kilobyte on the error for each unknown field."""
+    if len(fields) > limits.OBJECT_FIELDS:
+        raise Invalid(f"body: an object has {len(fields)} fields; the limit is {limits.OBJECT_FIELDS}")
+    return fields
 
 
 def needs(scope: Scope | Literal["nothing"]) -> dict[str, Any]:

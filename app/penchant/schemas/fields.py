@@ -128,7 +128,10 @@ Feature = Annotated[Any, PlainValidator(_feature, json_schema_input_type=Feature
 Features = Annotated[dict[Id, Feature], Field(max_length=limits.FEATURES)]
 Context = Annotated[dict[Id, Scalar], Field(max_length=limits.FEATURES), AfterValidator(_context)]
 
-Batch = Annotated[list[Row], WrapValidator(_listed), GetPydanticSchema(get_pydantic_json_schema=_one_or_many)]
+# Collections of objects stop at the first bad one: a body can hold millions of mistakes, and each error takes memory.
+Batch = Annotated[
+    list[Row], Field(fail_fast=True), WrapValidator(_listed), GetPydanticSchema(get_pydantic_json_schema=_one_or_many)
+]
 
 
 class Page(Input):

@@ -50,7 +50,7 @@ def _parse_terms(terms: list[str]) -> dict[str, dict[str, Any]]:
 _Short = Condition | ScalarValue | list[ScalarValue]
 Where = Annotated[
     dict[Id, Annotated[Condition, BeforeValidator(_spelled_out, json_schema_input_type=_Short)]],
-    Field(max_length=limits.CONDITIONS),
+    Field(max_length=limits.CONDITIONS, fail_fast=True),
 ]
 WhereTerms = Annotated[Where, BeforeValidator(_parse_terms, json_schema_input_type=list[str])]
 

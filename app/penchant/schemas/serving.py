@@ -77,11 +77,13 @@ class RecommendRequest(RankingOptions):
     user: Id | None = Field(None, examples=["ada"])
     users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
     group: Literal["average", "least_misery"] = "average"
-    ratings: list[ItemRating] = Field(default_factory=list, max_length=limits.BATCH, description="Not stored.")
+    ratings: list[ItemRating] = Field(
+        default_factory=list, max_length=limits.BATCH, fail_fast=True, description="Not stored."
+    )
     features: Features = Field(default_factory=dict, description="The user's features. Not stored.")
     context: Context = Field(default_factory=dict)
     candidates: Ids | None = None
-    boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS)
+    boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS, fail_fast=True)
 
     @model_validator(mode="after")
     def _one_audience(self) -> Self:
