@@ -14,6 +14,7 @@ from penchant import console, logs, settings
 from penchant.api import files, items, keys, lists, operations, predictions, problems, ratings, scrape, training, users
 from penchant.api.access import Access
 from penchant.api.observer import Observer
+from penchant.api.openapi import completed
 from penchant.serving.service import Service
 from penchant.store.database import Database
 from penchant_models import selection
@@ -52,20 +53,5 @@ def create() -> FastAPI:
     problems.install(app)
     app.add_middleware(Observer, log_all=configured.log_requests)
     plain = app.openapi
-    app.openapi = cache(lambda: _described(plain()))  # type: ignore[method-assign]
+    app.openapi = cache(lambda: completed(plain()))  # type: ignore[method-assign]
     return app
-
-
-def _described(document: dict[str, Any]) -> dict[str, Any]:
-    """Adds what the route class and the error handler do, which FastAPI cannot see."""
-    components = document["components"]
-    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    problem = problems.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
-    components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
-    del components["schemas"]["HTTPValidationError"], components["schemas"]["ValidationError"]
-    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for path in document["paths"].values():
-        for operation in path.values():
-            operation["responses"].pop("422", None)
-            operation["responses"]["default"] = {"description": "An error, with its cause", "content": content}
-    return document

@@ -24,11 +24,15 @@ router = resource("files")
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "parquet": "application/vnd.apache.parquet"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 _UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}}
-_DOWNLOAD: dict[str, Any] = {
-    "response_class": StreamingResponse,
-    "responses": {200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
-    "openapi_extra": needs("admin"),
-}
+
+
+def _downloading(csv_example: str) -> dict[str, Any]:
+    content = {name: {"example": csv_example} if form == "csv" else {} for form, name in MEDIA_TYPES.items()}
+    return {
+        "response_class": StreamingResponse,
+        "responses": {200: {"content": content}},
+        "openapi_extra": needs("admin"),
+    }
 
 
 @router.post("/import/{kind}", openapi_extra=needs("write") | _UPLOAD)
@@ -40,7 +44,10 @@ async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, 
         return await import_apart(call, path, kind, options)
 
 
-@router.get("/export/recommendations", **_DOWNLOAD)
+@router.get(
+    "/export/recommendations",
+    **_downloading("user,rank,item,title,score,rating,source\nada,1,dune,Dune,0.41,4.2,personal\n"),
+)
 def export_recommendations(call: Call, query: Annotated[RecommendationsExport, Query()]) -> StreamingResponse:
     """Every user's list, as `GET /recommend/{user}` gives it."""
     from penchant.files import exporting
@@ -48,7 +55,7 @@ def export_recommendations(call: Call, query: Annotated[RecommendationsExport, Q
     return _download(exporting.export_recommendations(call.service, query), "recommendations", query.format)
 
 
-@router.get("/export/{kind}", **_DOWNLOAD)
+@router.get("/export/{kind}", **_downloading("user,item,rating,timestamp\nada,alien,5.0,2027-01-15T09:30:00Z\n"))
 def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
     """A file that `/import` reads back without loss."""
     from penchant.files import exporting

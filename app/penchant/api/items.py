@@ -26,6 +26,7 @@ def list_items(call: Call, query: Annotated[ItemsQuery, Query()]) -> Items:
 
 @router.get("/items/{item:id}", openapi_extra=needs("write"))
 def get_item(call: Call, item: PathId) -> Item:
+    """One item."""
     return call.db.peek(items.get, item)
 
 
@@ -37,6 +38,6 @@ def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
 
 @router.delete("/items/{item:id}", openapi_extra=needs("write"))
 def delete_item(call: Call, item: PathId, query: Annotated[ItemRemoval, Query()]) -> Deleted:
-    """An item with ratings needs `purge=true`."""
+    """Deletes an item. One with ratings needs `purge=true`."""
     call.db.write(items.remove, item, query.purge)
     return Deleted(deleted=1)

@@ -10,16 +10,17 @@ router = resource("keys")
 
 @router.post("/keys", openapi_extra=needs("admin"))
 def create_key(call: Call, request: KeyRequest) -> NewKey:
-    """The key is shown this once. From the first key on, every request needs one."""
+    """Creates a key, which is shown this once. From the first key on, every request needs one."""
     return keys.create(call.db, request)
 
 
 @router.get("/keys", openapi_extra=needs("admin"))
 def list_keys(call: Call) -> Keys:
+    """The keys, without their secrets."""
     return Keys(keys=call.db.peek(keys.every))
 
 
 @router.delete("/keys/{id}", openapi_extra=needs("admin"))
 def revoke_key(call: Call, id: Serial) -> Key:
-    """Once this has answered, no process accepts the key."""
+    """Revokes a key. Once this has answered, no process accepts it."""
     return keys.revoke(call.db, id)

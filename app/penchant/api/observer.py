@@ -85,7 +85,9 @@ class Observer:
             "route": route,
             "status": status,
             "milliseconds": round(seconds * 1000, 2),
-            "cause": logs.in_full(error) if error and status == 503 else None,  # other errors' text may quote the request
+            "cause": logs.in_full(error)
+            if error and status == 503
+            else None,  # other errors' text may quote the request
             "lines_left_out": self._left_out or None,
         }
         self._left_out = 0

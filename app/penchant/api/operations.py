@@ -31,11 +31,13 @@ async def ready(call: Call) -> Health:
 
 @router.get("/stats", openapi_extra=needs("admin"))
 def get_stats(call: Call) -> Stats:
+    """Counts, and the live version."""
     return call.db.read(state.stats)
 
 
 @router.get("/settings", openapi_extra=needs("admin"))
 def get_settings(call: Call) -> RatingScale:
+    """The rating scale."""
     return RatingScale(**call.db.peek(state.read)._asdict())
 
 

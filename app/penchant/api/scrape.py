@@ -17,11 +17,12 @@ from penchant.serving.service import Service
 from penchant.store import jobs, state, versions
 
 router = resource("operations")
+_EXAMPLE = {"content": {"text/plain": {"example": "penchant_ratings 20000.0\n"}}}
 
 
-@router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs("admin"))
+@router.get("/metrics", response_class=PlainTextResponse, responses={200: _EXAMPLE}, openapi_extra=needs("admin"))
 def get_metrics(call: Call) -> Response:
-    """In Prometheus's text format. Any process answers for the whole server."""
+    """Metrics in Prometheus's text format. Any process answers for the whole server."""
     return Response(generate_latest(_Scrape(call.service)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

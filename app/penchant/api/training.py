@@ -21,17 +21,19 @@ def train(call: Call, request: TrainRequest = TrainRequest()) -> Job:  # noqa: B
 
 @router.get("/jobs", openapi_extra=needs("admin"))
 def list_jobs(call: Call, query: Annotated[JobsQuery, Query()]) -> Jobs:
-    """The newest first."""
+    """The jobs, the newest first."""
     return Jobs(jobs=call.db.peek(jobs.newest, query.limit))
 
 
 @router.get("/jobs/{id}", openapi_extra=needs("admin"))
 def get_job(call: Call, id: Serial) -> Job:
+    """A job's status and progress."""
     return call.db.peek(jobs.get, id)
 
 
 @router.delete("/jobs/{id}", openapi_extra=needs("admin"))
 def cancel_job(call: Call, id: Serial) -> Job:
+    """Cancels a queued or running job."""
     return call.db.write(jobs.cancel, id)
 
 
@@ -49,10 +51,11 @@ def unpin_model(call: Call) -> Versions:
 
 @router.get("/models/{version}", openapi_extra=needs("admin"))
 def get_model(call: Call, version: Serial) -> Version:
+    """One version, with its leaderboard."""
     return call.db.read(versions.get, version)
 
 
 @router.post("/models/{version}/activate", openapi_extra=needs("admin"))
 def activate_model(call: Call, version: Serial) -> Version:
-    """Serves this version from the next request on, and pins it, so that a retrain does not undo a rollback."""
+    """Serves this version from the next request on. It is pinned, so that a retrain does not undo a rollback."""
     return activate(call.db, call.service.artifacts, version)

@@ -20,11 +20,13 @@ def post_users(call: Call, posted: Annotated[Batch[NewUser], Body()]) -> Written
 
 @router.get("/users", openapi_extra=needs("write"))
 def list_users(call: Call, query: Annotated[Page, Query()]) -> Users:
+    """Pages through the users."""
     return call.db.peek(users.page, query)
 
 
 @router.get("/users/{user:id}", openapi_extra=needs("write"))
 def get_user(call: Call, user: PathId) -> User:
+    """One user."""
     return call.db.peek(users.get, user)
 
 

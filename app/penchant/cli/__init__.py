@@ -16,6 +16,7 @@ app = typer.Typer(
     help="A self-hosted recommendation service. Settings come from PENCHANT_ variables or a .env file.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

@@ -1,0 +1,65 @@
+"""An example of each answer, by its schema's name, for the OpenAPI document."""
+
+from typing import Any
+
+_AT = "2027-01-15T09:30:00Z"
+_WRITTEN = {"created": 1, "updated": 0, "unchanged": 0}
+_ITEM = {"item": "alien", "title": "Alien", "features": {"genre": ["Horror", "Sci-Fi"], "year": 1979}, "hidden": False}
+_USER = {"user": "ada", "features": {"country": "NZ"}, "ratings": 12}
+_RATING = {"user": "ada", "item": "alien", "rating": 5, "timestamp": _AT, "context": {}}
+_PREDICTION = {"user": "ada", "item": "dune", "rating": 4.2, "low": 3, "high": 5, "source": "personal"}
+_ENTRY = {"item": "dune", "title": "Dune", "score": 0.41, "rating": 4.2, "source": "personal"}
+_KEY = {"id": 1, "name": "storefront", "scope": "read", "created_at": _AT, "revoked_at": None}
+_SCALE = {"rating_min": 1, "rating_max": 5}
+_JOB = {
+    "id": 7,
+    "status": "running",
+    "request": {"algorithm": "auto", "activate": "auto"},
+    "automatic": False,
+    "progress": 0.4,
+    "stage": "validating fm",
+    "attempts": 1,
+    "model_version": None,
+    "error": None,
+    "created_at": _AT,
+    "started_at": _AT,
+    "finished_at": None,
+}
+_VERSION = {
+    "version": 3,
+    "algorithm": "fm",
+    "active": True,
+    "pinned": False,
+    "params": {"rank": 30},
+    "metrics": {"rmse": 0.88, "ndcg": 0.31},
+    "decision": {"accepted": True, "reason": "no worse than the baseline"},
+    "ratings": 20000,
+    "created_at": _AT,
+    "activated_at": _AT,
+}
+
+ANSWERS: dict[str, Any] = {
+    "Written": _WRITTEN,
+    "Deleted": {"deleted": 1},
+    "Ratings": {"ratings": [_RATING], "next_cursor": None},
+    "Item": _ITEM,
+    "Items": {"items": [_ITEM], "next_cursor": None},
+    "User": _USER,
+    "Users": {"users": [_USER], "next_cursor": None},
+    "OnePrediction": _PREDICTION | {"model_version": 3},
+    "Predictions": {"model_version": 3, "predictions": [_PREDICTION]},
+    "Recommendations": {"user": "ada", "model_version": 3, "items": [_ENTRY]},
+    "Neighbours": {"item": "alien", "model_version": 3, "items": [_ENTRY]},
+    "Job": _JOB,
+    "Jobs": {"jobs": [_JOB]},
+    "Version": _VERSION,
+    "Versions": {"models": [_VERSION]},
+    "ImportSummary": _WRITTEN
+    | {"kind": "ratings", "format": "CSV", "rows": 1, "columns": {"user": "userId", "item": "isbn", "rating": "stars"}},
+    "NewKey": _KEY | {"key": "pk_…"},
+    "Key": _KEY,
+    "Keys": {"keys": [_KEY]},
+    "RatingScale": _SCALE,
+    "Stats": _SCALE | {"ratings": 20000, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12},
+    "Health": {"status": "ok"},
+}

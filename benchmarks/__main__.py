@@ -1,0 +1,75 @@
+"""Runs Penchant and its peers side by side, and prints Markdown tables."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks import accuracy, fitting, growth, importing, ranking, routes, serving
+from benchmarks.data import generate, write
+from penchant.files.evaluating import dataset
+from penchant.schemas.files import ImportOptions
+from penchant_models.data import Dataset
+from tests.support import postgres
+from tests.support.server import Site
+
+
+class Bench(ExitStack):
+    """What one suite needs, made when it is asked for and removed afterwards."""
+
+    def __init__(self, ratings: Path | None) -> None:
+        super().__init__()
+        self._ratings = ratings
+
+    @cached_property
+    def file(self) -> Path:
+        return self._ratings or write(generate(1_200_000, 6000, 4000), self._folder() / "ratings.csv")
+
+    @cached_property
+    def data(self) -> Dataset:
+        return dataset(self.file, ImportOptions())[0]
+
+    def postgres_url(self) -> str | None:
+        if not (programs := postgres.find_programs()):
+            print("\nPostgreSQL is not installed, so only SQLite is measured.")
+            return None
+        self.callback((cluster := postgres.Cluster(programs)).destroy)
+        return cluster.new_database()
+
+    def site(self, database_url: str | None = None) -> Site:
+        self.callback((site := Site(self._folder(), database_url=database_url)).close)
+        return site
+
+    def _folder(self) -> Path:
+        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="penchant-bench-")))
+
+
+def _serving(bench: Bench) -> None:
+    serving.run(bench.data, bench.site(), "SQLite")
+    if url := bench.postgres_url():
+        serving.run(bench.data, bench.site(url), "PostgreSQL")
+
+
+SUITES: dict[str, Callable[[Bench], None]] = {
+    "accuracy": lambda bench: accuracy.run(bench.data),
+    "fitting": lambda bench: fitting.run(bench.data, bench.site()),
+    "serving": _serving,
+    "ranking": lambda bench: ranking.run(bench.data),
+    "catalogue": lambda _: ranking.run(generate(4_000_000, 100_000, 1_000_000)),
+    "importing": lambda bench: importing.run(bench.file, bench.postgres_url()),
+    "routes": lambda bench: routes.run([generate(20_000, 1000, 500), bench.data], bench.site),
+    "growth": lambda bench: growth.run(bench.site),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; default: all")
+    parser.add_argument("--ratings", type=Path, help="a ratings file; default: a million generated ratings")
+    options = parser.parse_args()
+    if unknown := set(options.suites).difference(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+    for name in options.suites or SUITES:
+        with Bench(options.ratings) as bench:
+            SUITES[name](bench)

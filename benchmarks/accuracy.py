@@ -1,0 +1,60 @@
+"""Penchant with its defaults, against peers that each get their best setting on the test rows."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.data import matrix, split
+from benchmarks.report import duration, row, table, timed
+from penchant_models import selection
+from penchant_models.config import TrainConfig
+from penchant_models.data import Dataset
+from penchant_models.lists import Query
+
+LIKED_FROM = 0.75  # of the way up the scale, rounded to a rating that occurs: 4 of 1 to 5
+SURPRISE_GRID = [
+    {"n_factors": 100, "n_epochs": epochs, "lr_all": 0.01, "reg_all": penalty}
+    for epochs, penalty in itertools.product((20, 50), (0.05, 0.1))
+]
+IMPLICIT_GRID = [
+    {"factors": factors, "regularization": penalty, "alpha": alpha}
+    for factors, penalty, alpha in itertools.product((32, 64, 128), (10, 30, 100), (1, 3))
+]
+
+
+def run(whole: Dataset) -> None:
+    data, held = split(whole)
+    levels = np.unique(held.values)
+    liked = held.where(held.values >= levels[np.abs(levels - np.interp(LIKED_FROM, (0, 1), data.scale)).argmin()])
+    users = np.flatnonzero(np.diff(liked.offsets) * np.diff(data.ratings.offsets))
+    wanted = [set(liked.items[liked.offsets[user] : liked.offsets[user + 1]]) for user in users]
+    discounts = 1 / np.log2(np.arange(2, 12))
+
+    def ndcg(lists: Iterable[Sequence[int]]) -> float:
+        pairs = zip(lists, wanted, strict=True)
+        return float(np.mean([discounts @ [i in own for i in top] / discounts[: len(own)].sum() for top, own in pairs]))
+
+    table(f"Accuracy on {len(held):,} held-out ratings of {len(whole.ratings):,}", "", "RMSE", "NDCG@10", "all fits")
+    seconds, fitted = timed(lambda: selection.fit(data, TrainConfig()))
+    found = fitted.predict_at(data.ratings, held.users(), held.items, None)
+    ranked = (fitted.top([fitted.taste(data.ratings.of_users(user, user + 1))], Query()).items for user in users)
+    inside = np.mean((found.low <= held.values) & (held.values <= found.high))
+    name = f"Penchant (intervals hold {inside:.0%})"
+    row(name, f"{peers.rmse(found.rating, held, data):.4f}", f"{ndcg(ranked):.4f}", duration(seconds))
+
+    seconds, predict = timed(lambda: peers.myfm_gibbs(data))
+    row("myFM", f"{peers.rmse(predict(held), held, data):.4f}", "", duration(seconds))
+
+    seconds, fits = timed(lambda: [peers.surprise_svd(data, **settings) for settings in SURPRISE_GRID])
+    best = min(peers.rmse(predict(held), held, data) for predict in fits)
+    row(f"Surprise SVD, best of {len(fits)}", f"{best:.4f}", "", duration(seconds))
+
+    rated = matrix(data)
+    seconds, models = timed(lambda: [peers.implicit_als(rated, **settings) for settings in IMPLICIT_GRID])
+    best = max(ndcg(model.recommend(users, rated[users])[0]) for model in models)
+    row(f"implicit ALS, best of {len(models)}", "", f"{best:.4f}", duration(seconds))
+
+    popular = np.argsort(-rated.getnnz(axis=0))
+    row("most rated", "", f"{ndcg(popular[~np.isin(popular, rated[user].indices)][:10] for user in users):.4f}", "")

@@ -1,0 +1,54 @@
+"""How long training takes to reach a peer's accuracy."""
+
+from collections.abc import Callable
+
+from benchmarks import peers
+from benchmarks.data import split, store
+from benchmarks.report import duration, row, table, timed
+from penchant_models import candidates, selection
+from penchant_models.config import Algorithm, TrainConfig
+from penchant_models.data import Dataset, Ratings
+from penchant_models.prediction import Pairs, forecast, predictions
+from tests.support.server import Site
+
+MOST_STEPS = 300
+CMFREC_PENALTIES = 0.03, 0.05, 0.08, 0.12
+
+
+def run(whole: Dataset, site: Site) -> None:
+    data, held = split(whole)
+    selection.warm_up(training=True)
+    table("Training", "work", "Penchant", "peer", "", "ratio")
+
+    def peer(fit: Callable[[], peers.Predictor]) -> tuple[float, float]:
+        seconds, predict = timed(fit)
+        return peers.rmse(predict(held), held, data), seconds
+
+    gibbs = peer(lambda: peers.myfm_gibbs(data))
+    als = min(peer(lambda: peers.cmfrec_als(data, penalty)) for penalty in CMFREC_PENALTIES)  # noqa: B023
+    races: list[tuple[Algorithm, str, tuple[float, float]]] = [("fm", "myFM", gibbs), ("pmf", "cmfrec", als)]
+    for algorithm, name, (goal, theirs) in races:
+        ours, reached = race(algorithm, data, held, goal)
+        ratio = f"{theirs / ours:.1f}×" if reached <= goal else f"got to {reached:.4f} only"
+        row(f"`{algorithm}` to RMSE {goal:.4f}", duration(ours), name, duration(theirs), ratio)
+
+    site.run("migrate")
+    store(data, site.database())
+    server = site.serve(train_effort="normal")
+    server.train(algorithm="pmf", effort="quick")  # waits for the worker's start
+    ours, _ = timed(lambda: (server.train(activate="always"), server.top("0")))
+    row("an `auto` retrain, from SQL to live", duration(ours), "myFM", duration(gibbs[1]), f"{gibbs[1] / ours:.1f}×")
+
+
+def race(algorithm: Algorithm, data: Dataset, held: Ratings, goal: float) -> tuple[float, float]:
+    """Seconds of set-up and steps until the RMSE is `goal` or less, and that RMSE. Scoring is off the clock."""
+    recipe = candidates.recipes(algorithm, TrainConfig())[0]
+    seconds, trainer = timed(lambda: recipe.start(data, data.ratings))
+    pairs = Pairs.of(held.users(), held.items, None)
+    for _ in range(MOST_STEPS):
+        seconds += timed(trainer.step)[0]
+        finishing, model = timed(trainer.model)
+        reached = peers.rmse(predictions(model, forecast(model, data.ratings, pairs)).rating, held, data)
+        if reached <= goal:
+            break
+    return seconds + finishing, reached
