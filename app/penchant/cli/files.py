@@ -31,13 +31,13 @@ Source = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    typer.Option(help="Every column in order (item,user,-,rating), or some by name (user=reader,skip=notes)."),
+    typer.Option(metavar="NAMES", help="All in order, as in item,user,rating; or some, as in user=reader or skip=notes."),
 ]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
-Context = Annotated[list[str] | None, typer.Option(help="Columns to keep as the ratings' context, such as day,place.")]
+Context = Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to keep as context, as in day,place.")]
 Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX", help="The lowest and highest rating.")]
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
-DateForm = Annotated[Dates | None, typer.Option(help="How to read 01/02/2024, or 45323.")]
+DateForm = Annotated[Dates | None, typer.Option(metavar="FORM", help="day-first or month-first for 01/02/2024; unix or spreadsheet for 45323.")]
 DecimalMark = Annotated[Decimal | None, typer.Option(help="The decimal mark, which says how to read 1,234.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
 SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good rows, and count the bad ones.")]
@@ -46,7 +46,7 @@ SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good
 @commands.command("import")
 def import_(
     file: Source,
-    kind: Annotated[Kind, typer.Option(help="What the file's rows are.")] = "ratings",
+    kind: Annotated[Kind, typer.Option("--kind", metavar="KIND", help="ratings, items or users.")] = "ratings",
     columns: Columns = None,
     header: Header = None,
     context: Context = None,

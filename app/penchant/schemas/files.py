@@ -4,7 +4,6 @@ import io
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
-from pydantic.json_schema import SkipJsonSchema
 
 from penchant import limits
 from penchant.schemas.fields import Input, Text, Written
@@ -109,4 +108,4 @@ class ExportQuery(Input):
 
 
 class RecommendationsExport(ExportQuery, RecommendQuery):
-    explain: SkipJsonSchema[Literal[False]] = False  # a row has no place for reasons
+    explain: Literal[False] = Field(False, description="A row has no place for reasons.")
