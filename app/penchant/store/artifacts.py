@@ -7,11 +7,19 @@ import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from penchant.errors import Unavailable
+from penchant_models import artifact
 from penchant_models.recommender import Recommender
 
-from penchant_models import artifact
-
 STRAY_SECONDS = 3600
+
+
+class StoreDown(Unavailable):
+    """Unlike a damaged artifact, this passes by itself."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__("the artifact store is unavailable")
+        self.add_note(str(cause).partition("\n")[0])
 
 
 class Artifacts:
@@ -21,9 +29,17 @@ class Artifacts:
     def load(self, name: str) -> Recommender:
         return artifact.load(self.folder / name)
 
+    def verify(self, name: str) -> Recommender:
+        """Loads it, and makes sure that every other process can."""
+        return self.load(name)
+
     def save(self, recommender: Recommender, instance: str) -> str:
         """The name starts with the database's own token, so that databases can share the folder."""
         name = f"{instance}-{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(6)}"
+        self._write(recommender, name)
+        return name
+
+    def _write(self, recommender: Recommender, name: str) -> None:
         aside = self.folder / f"{name}.partial"
         try:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -36,7 +52,6 @@ class Artifacts:
         finally:
             self.remove([aside.name])
         _sync(self.folder)
-        return name
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
@@ -46,6 +61,9 @@ class Artifacts:
         """Clears what killed workers left. A recent folder may be about to be recorded."""
         unknown = (path for path in self.folder.glob(f"{instance}-*") if path.name not in recorded)
         self.remove([path.name for path in unknown if path.stat().st_mtime < time.time() - STRAY_SECONDS])
+
+    def drop_copies(self, instance: str, recorded: Collection[str]) -> None:
+        """Clears this machine's copies of pruned versions. A folder needs no copies."""
 
 
 def _sync(folder: Path) -> None:

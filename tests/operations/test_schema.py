@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+from tests.operations.tools import KEY, size
+from tests.support import world
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(site):
+    server = site.serve("--no-worker", admin_key=KEY)  # generated training jobs could take hours
+    world.fill(server)
+    site.run("train")
+    options = {
+        "--header": f"Authorization: Bearer {KEY}",
+        "--checks": CHECKS,
+        "--phases": size("examples,fuzzing", "examples,coverage,fuzzing"),
+        "--max-examples": size(5, 350),
+        "--seed": 1,
+        "--generation-database": "none",
+        "--suppress-health-check": "all",
+        "--request-timeout": 120,
+    }
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--no-color"]
+    command += [f"{name}={value}" for name, value in options.items()]
+    done = subprocess.run(command, cwd=site.folder, capture_output=True, text=True)
+    print(done.stdout[-2000:])
+    assert done.returncode == 0, done.stdout + done.stderr + server.process.log[-5000:]
+    assert "traceback" not in server.process.log

@@ -1,0 +1,103 @@
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.operations.tools import children
+from tests.support import world
+from tests.support.server import wait_for
+
+QUICK = {"algorithm": "pmf", "activate": "always"}
+JUDGING = "penchant_models.gate.judge"
+SAVING = "os.fsync"
+SAVED = "penchant.store.artifacts._sync"
+COMMITTING = "penchant.store.versions.prune"
+
+
+@pytest.fixture
+def idle(site):
+    """A server with ratings and no worker."""
+    server = site.serve("--no-worker")
+    world.fill(server)
+    return server
+
+
+@contextlib.contextmanager
+def halted_worker(site, step):
+    """A worker that has taken the oldest job and come as far as the step. It is killed when the block ends."""
+    command = [sys.executable, "-P", Path(__file__).with_name("halting_worker.py"), step]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=site.environment(lease_seconds=1), cwd=site.folder, **pipes) as worker:
+        try:
+            assert worker.stdout.readline() == "halted\n", worker.stderr.read()
+            yield worker
+        finally:
+            worker.kill()
+
+
+def artifacts(site):
+    return list(site.settings["data_dir"].glob("artifacts/*"))
+
+
+def test_a_job_whose_worker_is_killed_at_any_stage_is_tried_three_times_and_nothing_partial_is_served(site, idle):
+    job = idle.post("/train", QUICK)
+    for attempt, step in enumerate([JUDGING, SAVING, COMMITTING], 1):
+        with halted_worker(site, step):
+            assert idle.get(f"/jobs/{job['id']}")["attempts"] == attempt
+        assert idle.get("/models")["models"] == []
+        assert idle.get("/recommend/horror-fan-0")["model_version"] is None
+    assert len(artifacts(site)) == 2
+    for stray in artifacts(site):
+        os.utime(stray, (0, 0))
+
+    site.spawn("worker")
+    job = idle.finish(job)
+    assert (job["status"], job["attempts"], "stopped answering" in job["error"]) == ("failed", 3, True)
+    assert idle.train(**QUICK) == idle.get("/recommend/horror-fan-0")["model_version"]
+    assert len(artifacts(site)) == 1
+
+
+def test_a_paused_worker_that_lost_its_lease_cannot_publish_and_two_never_share_a_job(site, idle):
+    job, db = idle.post("/train", QUICK), site.database()
+    with halted_worker(site, SAVED) as paused:
+        with db.sole_writer():  # on SQLite, a process that is stopped in mid-write holds up every other writer
+            paused.send_signal(signal.SIGSTOP)
+            os.waitpid(paused.pid, os.WUNTRACED)
+        site.spawn("worker")
+        job = idle.finish(job)
+        assert (job["status"], job["attempts"]) == ("succeeded", 2)
+        paused.send_signal(signal.SIGCONT)
+        print(file=paused.stdin, flush=True)
+        assert any("taken over" in line for line in paused.stderr)
+        assert [version["version"] for version in idle.get("/models")["models"]] == [job["model_version"]]
+        assert len(artifacts(site)) == 1
+
+        jobs = [idle.finish(job) for job in [idle.post("/train", QUICK) for _ in range(6)]]
+    assert {(job["status"], job["attempts"]) for job in jobs} == {("succeeded", 1)}
+    assert all(one["finished_at"][:-1] <= following["started_at"][:-1] for one, following in itertools.pairwise(jobs))
+    db.close()
+
+
+def test_a_killed_worker_is_replaced_and_a_stopped_one_hands_its_job_back(sqlite_site):
+    server = sqlite_site.serve(lease_seconds=2)
+    world.fill(server)
+    endless = {"algorithm": "fm", "params": {"sweeps": 10_000, "rank": 256}}
+    path = f"/jobs/{server.post('/train', endless)['id']}"
+
+    def is_at(status, attempts):
+        job = server.get(path)
+        return (job["status"], job["attempts"]) == (status, attempts)
+
+    wait_for(lambda: is_at("running", 1))
+    children(server, "--supervised")[0].kill()
+    wait_for(lambda: is_at("running", 2) and server.get(path)["progress"])
+    children(server, "--supervised")[0].terminate()
+    wait_for(lambda: is_at("queued", 1))
+    wait_for(lambda: is_at("running", 2))
+    server.call("DELETE", path)
+    assert server.train(**QUICK) == 1
