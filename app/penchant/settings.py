@@ -39,15 +39,10 @@ class Settings(BaseSettings):
 
     @field_validator("artifacts_url")
     @classmethod
-    def _local(cls, url: str | None) -> str | None:
-        folder = url and url.removeprefix("file://")
-        if folder and "://" in folder:
-            raise ValueError("only a folder is supported")
-        return folder
-
-    @property
-    def artifacts_dir(self) -> Path:
-        return Path(self.artifacts_url) if self.artifacts_url else self.data_dir / "artifacts"
+    def _known_kind(cls, url: str | None) -> str | None:
+        if url and "://" in url and not url.startswith(("s3://", "file://")):
+            raise ValueError("must be a folder or an s3:// URL")
+        return url
 
 
 def load() -> Settings:

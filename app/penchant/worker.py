@@ -7,8 +7,8 @@ from penchant import logs
 from penchant.errors import Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs
-from penchant.store.artifacts import Artifacts
 from penchant.store.database import Database
+from penchant.store.locations import open_artifacts
 from penchant.training.run import run
 from penchant.training.schedule import Schedule
 
@@ -27,7 +27,7 @@ def run_next(settings: Settings, db: Database) -> bool:
 
 
 def work(settings: Settings, db: Database) -> None:
-    schedule = Schedule(db, Artifacts(settings.artifacts_dir))
+    schedule = Schedule(db, open_artifacts(settings))
     while True:
         try:
             if settings.auto_train and not db.peek(jobs.any_open) and schedule.due():

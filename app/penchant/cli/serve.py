@@ -31,6 +31,7 @@ def serve(
     from penchant.api.access import is_loopback
     from penchant.cli import webserver
     from penchant.store import schema
+    from penchant.store.locations import open_artifacts
 
     _prepare_process()
     if not (is_loopback(host) or settings.load().admin_key):
@@ -41,6 +42,7 @@ def serve(
         if demo:
             _prepare_demo(stack.enter_context(tempfile.TemporaryDirectory(prefix="penchant-demo-")))
         else:
+            open_artifacts(settings.load())  # so that a wrong setting stops the start, with its message
             schema.migrate(settings.load()).close()
         if not no_worker:
             stack.enter_context(supervised_worker())

@@ -100,10 +100,10 @@ def list_models(as_json: AsJson = False) -> None:
 @models.command()
 def activate(version: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]) -> None:
     """Serve a kept version, and pin it so that a retrain does not replace it."""
-    from penchant.store.artifacts import Artifacts
+    from penchant.store.locations import open_artifacts
     from penchant.training import rollback
 
-    rollback.activate(database(), Artifacts(settings.load().artifacts_dir), version)
+    rollback.activate(database(), open_artifacts(settings.load()), version)
     print(f"Version {version} is live and pinned.")
 
 

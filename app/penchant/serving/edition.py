@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 from cachetools import LRUCache
-from penchant_models.recommender import Recommender
 from pydantic_core import to_json
 
 from penchant.errors import Invalid
@@ -17,6 +16,7 @@ from penchant.serving.catalogue import Catalogue
 from penchant.store.items import StoredItem
 from penchant_models.config import Algorithm
 from penchant_models.data import Floats, Indices, Mask
+from penchant_models.recommender import Recommender
 
 MASK_CACHE_BYTES = 32 * 2**20
 _serials = itertools.count()

@@ -4,21 +4,25 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
-from penchant.errors import Conflict
+from penchant import logs
+from penchant.errors import Conflict, Unavailable
 from penchant.serving.catalogue import Catalogue
 from penchant.serving.edition import Edition
 from penchant.store import histories, items, state, versions
-from penchant.store.artifacts import Artifacts
+from penchant.store.artifacts import Artifacts, StoreDown
 from penchant.store.database import Database
 from penchant.store.state import State
 from penchant.store.versions import Published
 from penchant_models import selection
 from penchant_models.data import IdMap, Scale
 from penchant_models.errors import ArtifactError
+from penchant_models.recommender import Recommender
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +33,15 @@ QUICK_SCAN_SECONDS = 0.05
 SCAN_SHARE = 0.05
 
 
+class _Refusal(NamedTuple):
+    passing: bool  # the store was down, and the artifact may be sound
+    retry_at: float
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        return cls(isinstance(error, StoreDown), time.monotonic() + RETRY_SECONDS)
+
+
 class Editions:
     def __init__(self, db: Database, artifacts: Artifacts) -> None:
         self._db, self._artifacts = db, artifacts
@@ -37,7 +50,7 @@ class Editions:
         self._catalogue = Catalogue()
         self._once_live: list[Published] = []
         self._loaded: LRUCache[str, Edition] = LRUCache(LOADED_VERSIONS)
-        self._refused_at: dict[str, float] = {}
+        self._refused: dict[str, _Refusal] = {}
         self._popular: Edition | None = None
         self._popular_for: object = None
         self._rescan_at = 0.0
@@ -47,24 +60,44 @@ class Editions:
         with self._lock:
             self._follow(now)
             for published in self._once_live:
-                if time.monotonic() < self._refused_at.get(published.artifact, -math.inf) + RETRY_SECONDS:
+                if published.artifact in self._refused:
+                    self._retry(published.artifact)
                     continue
                 try:
-                    return self._load(published)
-                except ArtifactError as error:
-                    if published.artifact not in self._refused_at:
-                        log.error("version %d is refused, and the last good one serves: %s", published.version, error)
-                    self._refused_at[published.artifact] = time.monotonic()
+                    return self._edition(now, published, self._artifacts.load)
+                except (ArtifactError, StoreDown) as error:
+                    cause = logs.in_full(error)
+                    log.error("version %d is refused, and the last good one serves: %s", published.version, cause)
+                    self._refused[published.artifact] = _Refusal.of(error)
+            if any(self._refused[published.artifact].passing for published in self._once_live):
+                raise Unavailable("the artifact store is unavailable, and this process has no model yet")
             return self._before_any_model(now)
 
     def kept(self, now: State, version: int) -> Edition:
         published = self._db.peek(versions.locate, version)
-        with self._lock:
-            self._follow(now)
+        try:  # outside the lock, so that fetching it holds up no other request
+            fetched = None if published.artifact in self._loaded else self._artifacts.load(published.artifact)
+            with self._lock:
+                self._follow(now)
+                return self._edition(now, published, lambda name: fetched or self._artifacts.load(name))
+        except ArtifactError as error:
+            raise Conflict(f"version {version} cannot be served: {error}") from error
+
+    def _retry(self, name: str) -> None:
+        """In a thread of its own, because a store that is down may keep it waiting."""
+
+        def attempt() -> None:
             try:
-                return self._load(published)
-            except ArtifactError as error:
-                raise Conflict(f"version {version} cannot be served: {error}") from error
+                self._artifacts.load(name)
+            except (ArtifactError, StoreDown) as error:
+                self._refused[name] = _Refusal.of(error)
+            else:
+                with self._lock:
+                    del self._refused[name]
+
+        if time.monotonic() >= self._refused[name].retry_at:
+            self._refused[name] = self._refused[name]._replace(retry_at=math.inf)
+            threading.Thread(target=attempt, daemon=True).start()
 
     def _follow(self, now: State) -> None:
         if now.revision == self._revision:
@@ -86,9 +119,10 @@ class Editions:
             self._popular = self._popular.after(changes.touched, changes.items)
         self._revision = changes.revision
 
-    def _load(self, published: Published) -> Edition:
+    def _edition(self, now: State, published: Published, load: Callable[[str], Recommender]) -> Edition:
         if published.artifact not in self._loaded:
-            recommender = self._artifacts.load(published.artifact)
+            recommender = load(published.artifact)
+            self._artifacts.drop_copies(now.instance, self._db.peek(versions.artifacts))
             self._loaded[published.artifact] = Edition.of(published.version, recommender, self._catalogue)
             self._popular = None
             log.info("loaded version %d", published.version)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 from cachetools import LRUCache
-from penchant_models.recommender import Recommender
 from sqlalchemy import Connection
 
 from penchant import metrics
@@ -14,6 +13,7 @@ from penchant.serving.edition import Edition
 from penchant.store import histories
 from penchant.store.histories import Head, History
 from penchant_models.lists import Taste
+from penchant_models.recommender import Recommender
 
 ENTRY_BYTES = 1500  # the Python objects around an entry's arrays
 

@@ -17,9 +17,9 @@ from penchant.serving.profiles import Profiles
 from penchant.serving.scene import Scene
 from penchant.settings import Settings
 from penchant.store import histories, ratings
-from penchant.store.artifacts import Artifacts
 from penchant.store.database import Database
 from penchant.store.histories import History
+from penchant.store.locations import open_artifacts
 from penchant.store.state import State
 
 Answer = TypeVar("Answer")
@@ -32,7 +32,7 @@ class Service:
     def __init__(self, settings: Settings, db: Database) -> None:
         self.settings = settings
         self.db = db
-        self.artifacts = Artifacts(settings.artifacts_dir)
+        self.artifacts = open_artifacts(settings)
         self._editions = Editions(db, self.artifacts)
         self._profiles = Profiles(settings.cache_megabytes * 2**20)
         self._reads = Batcher(self._shared_scenes)

@@ -10,7 +10,7 @@ from penchant_models.errors import ArtifactError
 
 def activate(db: Database, artifacts: Artifacts, version: int) -> Version:
     try:
-        artifacts.load(db.peek(versions.locate, version).artifact)
+        artifacts.verify(db.peek(versions.locate, version).artifact)
     except ArtifactError as error:
         raise Conflict(f"version {version} cannot be activated: {error}") from error
     return db.write(versions.activate, version, pin=True)

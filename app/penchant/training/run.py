@@ -8,12 +8,14 @@ from typing import Self
 
 from sqlalchemy import Connection
 
-from penchant.errors import Unavailable
+from penchant import logs
+from penchant.errors import PenchantError, Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs, state, versions
-from penchant.store.artifacts import Artifacts
+from penchant.store.artifacts import Artifacts, StoreDown
 from penchant.store.database import Database
 from penchant.store.jobs import Lease, LeaseLost
+from penchant.store.locations import open_artifacts
 from penchant.training import snapshot
 from penchant_models import gate, selection
 from penchant_models.config import TrainConfig
@@ -61,19 +63,18 @@ def run(settings: Settings, db: Database, lease: Lease) -> None:
     """Records the outcome on the job. If the database is away, the lease runs out and the job is tried again."""
     log.info("job %d started", lease.job)
     started = time.monotonic()
-    artifacts = Artifacts(settings.artifacts_dir)
     try:
         with Heartbeat(db, lease, settings.lease_seconds) as heartbeat:
-            version = _train(settings, db, artifacts, lease, heartbeat)
+            version = _train(settings, db, open_artifacts(settings), lease, heartbeat)
     except LeaseLost:
         log.info("job %d was cancelled or taken over", lease.job)
-    except Unavailable:
-        raise
     except Exception as error:
-        expected = isinstance(error, ModelError | OSError)
-        log.error("job %d failed: %s", lease.job, error, exc_info=not expected)
+        if isinstance(error, Unavailable) and not isinstance(error, StoreDown):
+            raise
+        expected = isinstance(error, ModelError | OSError | PenchantError)
+        log.error("job %d failed: %s", lease.job, logs.in_full(error), exc_info=not expected)
         with suppress(LeaseLost):
-            db.write(jobs.fail, lease, str(error) if expected else f"{type(error).__name__}: {error}")
+            db.write(jobs.fail, lease, logs.in_full(error) if expected else f"{type(error).__name__}: {error}")
     except BaseException:
         with suppress(LeaseLost, Unavailable):
             db.write(jobs.release, lease)
@@ -121,7 +122,7 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
 
 def usable(artifacts: Artifacts, published: versions.Published | None) -> Recommender | None:
     try:
-        return artifacts.load(published.artifact) if published else None
+        return artifacts.verify(published.artifact) if published else None
     except ArtifactError as error:
         log.error("the live version's artifact is unusable: %s", error)
         return None

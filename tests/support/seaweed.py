@@ -1,0 +1,48 @@
+"""A throwaway S3 server, SeaweedFS, on 127.0.0.1."""
+
+import contextlib
+import os
+import subprocess
+
+import httpx
+
+from tests.support.server import Process, free_port, wait_for
+
+KEYS = {"AWS_ACCESS_KEY_ID": "test-id", "AWS_SECRET_ACCESS_KEY": "test-store-secret"}
+
+
+class S3Server:
+    def __init__(self, folder):
+        self.folder = folder
+        self.ports = {
+            f"{part}.{kind}": free_port()
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("port", "port.grpc")
+        }
+        self.url = f"http://127.0.0.1:{self.ports['s3.port']}"
+        # With keys given, a client never asks a cloud's metadata address for them.
+        self.environment = KEYS | {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
+        options = ["-s3", "-ip=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.raftHashicorp"]
+        options += [
+            "-master.volumeSizeLimitMB=64",
+            "-volume.max=30",
+            *(f"-{name}={port}" for name, port in self.ports.items()),
+        ]
+        with (folder / "log").open("w") as log:
+            command = ["weed", "server", f"-dir={folder}", *options]
+            popen = subprocess.Popen(
+                command, cwd=folder, env=os.environ | KEYS, stdout=log, stderr=log, start_new_session=True
+            )
+        self.process = Process(popen, folder / "log")
+
+    def new_bucket(self, name):
+        def made():
+            assert self.process.popen.poll() is None, self.process.log
+            with contextlib.suppress(httpx.TransportError), httpx.Client(trust_env=False) as http:
+                http.get(self.url)
+                # To the S3 gateway, a folder under /buckets is a bucket, and it can be written to once a file can.
+                probe = f"http://127.0.0.1:{self.ports['filer.port']}/buckets/{name}/probe"
+                return http.put(probe, content=b"x").is_success and http.delete(probe).is_success
+
+        wait_for(made, 90)
+        return f"s3://{name}/models"
