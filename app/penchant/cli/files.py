@@ -31,13 +31,20 @@ Source = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAMES", help="All in order, as in item,user,rating; or some, as in user=reader or skip=notes."),
+    typer.Option(
+        metavar="NAMES", help="All in order, as in item,user,rating; or some, as in user=reader or skip=notes."
+    ),
 ]
 Header = Annotated[bool | None, typer.Option("--header/--no-header", help="Whether the first row names the columns.")]
-Context = Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to keep as context, as in day,place.")]
+Context = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="Columns to keep as context, as in day,place.")
+]
 Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX", help="The lowest and highest rating.")]
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
-DateForm = Annotated[Dates | None, typer.Option(metavar="FORM", help="day-first or month-first for 01/02/2024; unix or spreadsheet for 45323.")]
+DateForm = Annotated[
+    Dates | None,
+    typer.Option(metavar="FORM", help="day-first or month-first for 01/02/2024; unix or spreadsheet for 45323."),
+]
 DecimalMark = Annotated[Decimal | None, typer.Option(help="The decimal mark, which says how to read 1,234.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
 SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good rows, and count the bad ones.")]

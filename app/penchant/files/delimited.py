@@ -71,10 +71,10 @@ def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[
 
     def source(start: int) -> Iterator[str]:
         for at in itertools.count(start):
-            if at == len(lines) and file:
-                lines.extend(text.lines(file, 0))
             if at == len(lines):
-                return
+                if not (file and (more := text.line(file))):
+                    return
+                lines.append(more)
             yield lines[at]
 
     at = 0

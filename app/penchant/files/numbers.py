@@ -32,16 +32,13 @@ class Numbers:
         """Null where the cell is not a finite number."""
         text = chunk.select(self._text).to_series()
         values = text.cast(pl.Float64, strict=False)
-        # Where semicolons separate, a point may well group thousands.
-        doubtful = self._given == "comma" or self._table.separator == ";"
-        if doubtful or values.null_count() > text.null_count():
-            values = self._spelled(text, doubtful)
+        if values.null_count() > text.null_count() or (text.str.contains(_EITHER).any() and self._points_may_group):
+            values = self._spelled(text)
         return values.set(~values.is_finite(), None)
 
-    def _spelled(self, text: pl.Series, doubtful: bool) -> pl.Series:
-        cells = text.to_frame("text").select(_tidied(pl.col("text")))
-        cell = pl.col("text")
-        either = cell.str.contains(_EITHER) & (cell.str.contains(",") | doubtful)
+    def _spelled(self, text: pl.Series) -> pl.Series:
+        cells, cell = text.to_frame("text").select(_tidied(pl.col("text"))), pl.col("text")
+        either = cell.str.contains(_EITHER) & (cell.str.contains(",") | self._points_may_group)
         comma = ~cell.str.contains(_POINT)
         if cells.select(either.any()).item() and self._decimal == "comma":
             comma |= either
@@ -50,15 +47,26 @@ class Numbers:
         return cells.select(spelled.cast(pl.Float64, strict=False)).to_series()
 
     @cached_property
-    def _decimal(self) -> Decimal:
-        if self._given:
-            return self._given
+    def _evidence(self) -> list[Decimal]:
+        """The marks that some cell can only have as its decimal mark."""
         cell = _tidied(self._text)
         point, comma = cell.str.contains(_POINT), cell.str.contains(_COMMA)
         only_point, only_comma = self._table.survey((point & ~comma).any(), (comma & ~point).any())
-        if only_point == only_comma:
-            raise Invalid(
-                f"{self._table.first(self._column, cell.str.contains(_EITHER))} could have a decimal mark or a"
-                " thousands separator; pass --decimal point or --decimal comma"
-            )
-        return "point" if only_point else "comma"
+        marks: dict[Decimal, bool] = {"point": only_point, "comma": only_comma}
+        return [mark for mark, seen in marks.items() if seen]
+
+    @property
+    def _points_may_group(self) -> bool:
+        """1.234 is an ordinary fraction, except beside decimal commas or the semicolons that go with them."""
+        if self._given:
+            return self._given == "comma"
+        return self._table.separator == ";" or "comma" in self._evidence
+
+    @property
+    def _decimal(self) -> Decimal:
+        if self._given or len(self._evidence) == 1:
+            return self._given or self._evidence[0]
+        raise Invalid(
+            f"{self._table.first(self._column, _tidied(self._text).str.contains(_EITHER))} could have a decimal mark or"
+            " a thousands separator; pass --decimal point or --decimal comma"
+        )

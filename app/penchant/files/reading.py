@@ -10,10 +10,10 @@ import fastexcel
 import polars as pl
 
 from penchant import limits
-from penchant.errors import Invalid, TooLarge
+from penchant.errors import Invalid
 from penchant.files import delimited, grid, records, sheets, text
 from penchant.files.spool import Spool
-from penchant.files.table import Table
+from penchant.files.table import Table, check_size
 from penchant.schemas.files import ImportOptions, Kind
 
 ALWAYS_UNPACKED = 32 * 2**20
@@ -66,21 +66,16 @@ def _unpacked(path: Path, target: Path, most: int) -> Path:
 def _copy(packed: IO[bytes] | gzip.GzipFile, target: Path, most: int) -> Path:
     with target.open("wb") as file:
         while block := packed.read(text.BLOCK):
-            _check_size(file.tell() + len(block), most)
+            check_size(file.tell() + len(block), most)
             file.write(block)
     return target
-
-
-def _check_size(size: int, most: int) -> None:
-    if size > most:
-        raise TooLarge(f"the file unpacks to more than its limit of {most // 2**20:,} MiB")
 
 
 def _read_workbook(path: Path, kind: Kind, options: ImportOptions, scratch: Path, most: int) -> Table:
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Invalid("the file is neither xlsx nor an archive of one file; unpack it, or save it as xlsx or CSV")
-        _check_size(sum(member.file_size for member in archive.infolist()), most)
+        check_size(sum(member.file_size for member in archive.infolist()), most)
         sheets.check_extent(archive)
     name, block = sheets.block(path, kind, options)
     return grid.read(iter([block]), Table(f"xlsx (sheet {name})", [], Spool(scratch), "row"), kind, options)

@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
 from penchant.files import text
-from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Table, check_width, key
+from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Table, check_size, check_width, key
 
 CHUNK_RECORDS = 10_000
 _GAP = re.compile(r"[\s,]*")
@@ -106,15 +106,12 @@ def read_parquet(path: Path, table: Table, most_bytes: int) -> Table:
     check_width(len(schema))
     table.names = schema.names()
     cells = [_as_cell(pl.nth(at), kind).alias(key(at)) for at, kind in enumerate(schema.dtypes())]
-    rows = file.select(cells).with_row_index(LINE, 1).with_columns(pl.lit(None, pl.String).alias(FAULT))
-    too_large = TooLarge(f"the file unpacks to more than its limit of {most_bytes // 2**20:,} MiB")
-    if file.select(pl.len()).collect().item() * len(schema) > most_bytes:
-        raise too_large
-    table.chunks.append(rows.clear().collect())
-    for chunk in rows.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 10)):
-        if (most_bytes := most_bytes - int(chunk.drop(LINE).estimated_size())) < 0:
-            raise too_large
-        table.chunks.append(chunk)
+    check_size(file.select(pl.len()).collect().item() * len(schema), most_bytes)
+    size, batches = 0, file.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 10))
+    for batch in itertools.chain([schema.to_frame()], batches):
+        check_size(size := size + int(batch.estimated_size()), most_bytes)
+        rows = batch.select(*cells, pl.lit(None, pl.String).alias(FAULT))
+        table.chunks.append(rows.with_row_index(LINE, table.chunks.rows + 1))
     return table
 
 

@@ -42,12 +42,16 @@ def opened(path: Path, encoding: str) -> Iterator[TextIO]:
         raise Invalid(f"the file is not {encoding} throughout, as near {near!r}; {_UNREADABLE}") from None
 
 
-def lines(file: TextIO, size: int = BLOCK) -> list[str]:
-    """The next whole lines, of about this size together; none at the end of the file."""
-    block, rest = file.read(size), file.readline(limits.LINE_BYTES)
+def lines(file: TextIO) -> list[str]:
+    """The next whole lines, about a block of them; none at the end of the file."""
+    return io.StringIO(file.read(BLOCK) + line(file), newline="").readlines()
+
+
+def line(file: TextIO) -> str:
+    rest = file.readline(limits.LINE_BYTES)
     if len(rest) == limits.LINE_BYTES:
         raise TooLarge(f"a line is longer than the limit of {limits.LINE_BYTES // 2**20} MiB")
-    return io.StringIO(block + rest, newline="").readlines()
+    return rest
 
 
 def is_json(head: str) -> bool:

@@ -1,0 +1,183 @@
+import gzip
+import io
+import json
+import zipfile
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from penchant import limits
+from penchant.errors import Invalid, TooLarge
+from penchant.files import text
+
+PLAIN = "user,item,rating\nzoë,0104257,4.5\nNA,7,3\n"
+ROWS = [{"user": "zoë", "item": "0104257", "rating": 4.5}, {"user": "NA", "item": 7, "rating": 3}]
+LINES = "\n".join(map(json.dumps, ROWS))
+TRIPLES = {("zoë", "0104257", 4.5), ("NA", "7", 3)}
+CELLS = [["user", "item", "rating"], ["zoë", "0104257", 4.5], ["NA", 7, 3]]
+
+
+def workbook(**sheets):
+    with xlsxwriter.Workbook(saved := io.BytesIO(), {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in rows.items() if isinstance(rows, dict) else enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return saved.getvalue()
+
+
+def parquet(**columns):
+    pl.DataFrame(columns).write_parquet(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def zipped(**members):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return saved.getvalue()
+
+
+SAVED = {
+    **{f"separator {mark!r}": PLAIN.replace(",", mark) for mark in (",", ";", "\t", "|", " ", "::", ", ", "   ")},
+    **{f"no header {mark!r}": PLAIN.partition("\n")[2].replace(",", mark) for mark in (",", ";", "\t", "|", " ", "::")},
+    **{encoding: PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+    "CRLF": PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "decimal comma": "user;item;rating\nzoë;0104257;4,5\nNA;7;3\n",
+    "decimal comma, no header": "zoë;0104257;4,5\nNA;7;3,0\n",
+    "quoted": '"User-ID";"ISBN";"Book-Rating"\n"zoë";"0104257";"4.5"\n"NA";"7";"3"',
+    "spaces around quotes": '"user" , "item" , "rating"\n"zoë" , "0104257" , 4.5\n"NA" , "7" , 3\n',
+    "title and empty rows": "Ratings, spring\n\nid,17\nuser,item,rating\n\nzoë,0104257,4.5\n,,\n  \nNA,7,3,\n",
+    "comment above no header": "# user item rating\nzoë 0104257 4.5\nNA 7 3\n",
+    "sep line": "sep=;\n" + PLAIN.replace(",", ";"),
+    "two files joined": "user,item,rating\nzoë,0104257,4.5\nuser,item,rating\nNA,7,3\n",
+    "other names and order": "Stars,movie_id,Title,userId\n4.5,0104257,A,zoë\n3,7,B,NA\n",
+    "an unusual name": "user,podcast,rating\nzoë,0104257,4.5\nNA,7,3\n",
+    "an unusual id": "review_id,gym_id,stars,user_id\n1,0104257,4.5,zoë\n2,7,3,NA\n",
+    "row numbers": ",user,item,rating\n0,zoë,0104257,4.5\n1,NA,7,3\n",
+    "zeros kept by a formula": 'user,item,rating\nzoë,"=""0104257""",4.5\nNA,7,3\n',
+    "sections": "0104257:\nzoë,4.5,2005-09-06\n7:\nNA,3,2005-05-13\n",
+    "gzip": gzip.compress(PLAIN.encode()),
+    "zip": zipped(ratings=PLAIN),
+    "JSON Lines": LINES,
+    "JSON array": json.dumps(ROWS, indent=2),
+    "JSON in a wrapper": json.dumps({"ratings": ROWS, "next_cursor": None}),
+    "JSON objects in a row": "\n".join(json.dumps(row, indent=1) for row in ROWS),
+    "Parquet": parquet(user=["zoë", "NA"], item=["0104257", "7"], rating=pl.Series([4.5, 3], dtype=pl.Float32)),
+    "xlsx": workbook(Sheet1=CELLS),
+    "xlsx with notes": workbook(Notes=[["Read me"]], Empty=[], Data=[["Spring"], [], *([None, *row] for row in CELLS)]),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_form_gives_the_same_ratings(shelf, form):
+    summary = shelf.load(SAVED[form])
+    assert shelf.triples() == TRIPLES
+    assert (summary.rows, summary.created, summary.users, summary.items) == (2, 2, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("content", "title"),
+    [
+        ('item,title\n1,"Good, the ""Bad""\nand Ugly"\n2,B\n', 'Good, the "Bad"\nand Ugly'),
+        ('item\ttitle\n1\t"Weird Al" Live\n2\t"B\n', '"Weird Al" Live'),
+        ('"ISBN";"Book-Title"\n"1";"The \\"One\\"; Two"\n"2";"B"\n', 'The "One"; Two'),
+        ("1::Léon, the Pro (1994)::Crime|Drama\n2::B::\n".encode("cp1252"), "Léon, the Pro (1994)"),
+        ("1,2003,Good, Bad\n2,NULL,B\n3,1999,C\n4,2000,D\n", "Good, Bad"),
+        ("item,title\n1,'Til Dawn\n2,NA\n", "'Til Dawn"),
+        ('{"id": 1, "name": 1984}\n{"id": 2}', "1984"),
+    ],
+)
+def test_titles_arrive_intact(shelf, content, title):
+    shelf.load(content, "items")
+    assert shelf.items()["1"].title == title
+    assert "2" in shelf.items()
+
+
+def test_lines_and_encodings_hold_across_blocks(shelf, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 64)
+    rows = "".join(f'u{n},"two\r\nlines",4\r\n' for n in range(40))
+    content = f"user,item,rating\r\n{rows}zoë,a,3\r\nbad,a,x\r\n".encode("cp1252")
+    summary = shelf.load(content, skip_invalid=True)
+    assert (summary.created, summary.problems) == (41, ["line 83: rating: 'x' is not a number"])
+    assert {("zoë", "a", 3), ("u39", "two\r\nlines", 4)} < shelf.triples()
+
+
+def test_a_json_array_is_read_through_a_window(shelf, monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 200)
+    rows = [{"user": n, "item": "a", "rating": n or 4} for n in (*range(6), "x")] * 9
+    summary = shelf.load(json.dumps(rows, indent=1), skip_invalid=True)
+    assert (summary.rows, summary.created, summary.problems[-1][:9]) == (63, 6, "line 312:")
+    shelf.refusal(TooLarge, json.dumps([*rows, {"user": "u" * 999}], indent=1))
+
+
+def test_another_encoding_is_named(shelf):
+    shelf.load("user,item,rating\nЖеня,a,4\n".encode("cp1251"), encoding="cp1251")
+    assert shelf.triples() == {("Женя", "a", 4)}
+    assert "--encoding" in shelf.refusal(Invalid, PLAIN.encode("cp1252"), encoding="utf-8")
+
+
+def test_typed_times_and_lists(shelf):
+    moment = datetime(2021, 3, 4, 10, 30, 0, 250_000)
+    shelf.load(workbook(S=[["user", "item", "rating", "date"], ["a", "x", 4, moment]]))
+    shelf.load(parquet(user=["b"], item=[196.0], rating=[4], timestamp=[moment]))
+    assert {(row.item, row.timestamp) for row in shelf.ratings()} == {
+        (i, moment.replace(tzinfo=UTC)) for i in ("x", "196")
+    }
+    shelf.load(
+        parquet(item=[1], tags=[["a"]], code=["007"], year=[7], day=[date(2020, 1, 2)], x=[float("nan")]), "items"
+    )
+    assert shelf.items()["1"].features == {"tags": ["a"], "code": "007", "year": 7, "day": "2020-01-02"}
+
+
+def test_two_fitting_sheets_need_a_choice(shelf):
+    book = workbook(May=CELLS[:2], June=CELLS)
+    assert "--sheet" in shelf.refusal(Invalid, book)
+    assert shelf.load(book, sheet="June").created == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("[]", "no rows"),
+        (SAVED["gzip"][:-9], "cut short"),
+        (SAVED["xlsx"][:-99], "cut short"),
+        (SAVED["Parquet"][:-9], "cut short"),
+        (json.dumps(ROWS)[:-1], "cut short"),
+        (zipped(a=PLAIN, b=PLAIN), "unpack it"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "xls"),
+        (bytes(range(256)) * 9, "not CSV"),
+        ("[" * 9999, "nested too deeply"),
+        (f"{LINES}\n{{oops}}\n", "line 3: not valid JSON"),
+        ('{"user": "\\ud800", "item": 1, "rating": 4}', "line 1: not valid JSON"),
+        ('{"user": true, "item": 1, "rating": 4}', "line 1: user: 'true' is not an id"),
+        ('{"user": 1, "item": 1, "rating": true}', "line 1: rating: 'true' is not a number"),
+        (f'{PLAIN}a,"b,4\nc,d,5\n', "line 4: has a quote that is not closed"),
+        (f"{PLAIN}a,b,4,5\n", "line 4: has 4 cells"),
+        (f"{PLAIN}a,9.78044E+12,4\n", "spreadsheet has rounded"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_a_broken_file_is_refused_with_its_cause(shelf, content, cause):
+    assert cause in shelf.refusal(Invalid, content)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gzip.compress(b"1,2,3\n" * 10**7),
+        lambda: zipped(ratings=b"1,2,3\n" * 10**7),
+        lambda: workbook(S={0: ["user"], 1_000_000: [None] * 900 + ["far"]}),
+        lambda: parquet(user=["u" * 10**5] * 500, item=range(500), rating=[1] * 500),
+        lambda: "x" * (limits.LINE_BYTES + 2 * text.BLOCK),
+        lambda: "user,item,rating" + ",x" * limits.COLUMNS,
+        lambda: "\n".join(f'{{"name{n}": 1}}' for n in range(limits.COLUMNS + 1)),
+    ],
+    ids=["gzip", "zip", "far cell", "parquet", "line", "columns", "keys"],
+)
+def test_a_file_past_a_limit_is_too_large(shelf, make):
+    assert "limit" in shelf.refusal(TooLarge, make())

@@ -1,0 +1,95 @@
+import gzip
+import json
+import socket
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import polars as pl
+
+from penchant import limits
+from tests.support import world
+
+TENS = "who,item,rating,day\nada,007,0,Mon\nbob,007,10,Tue\n"
+
+
+def upload(server, kind, content, **query):
+    answer = server.http.post(f"/import/{kind}", content=content, params=query)
+    assert answer.is_success, answer.text
+    return answer.json()
+
+
+def test_an_upload_takes_the_options_and_shapes_the_next_answer(server):
+    assert "--scale 0 10" in server.refused(422, "POST", "/import/ratings", content=TENS)
+    summary = upload(server, "ratings", gzip.compress(TENS.encode()), scale="0,10", columns="user=who", context="day")
+    assert (summary["created"], summary["users"], summary["context"]) == (2, 2, {"day": "text"})
+    upload(server, "items", "item,title\n007,Dr. No\n")
+    assert server.get("/recommend/cy")["items"][0]["title"] == "Dr. No"
+    assert server.top("ada") == []
+
+
+def test_bad_requests_are_problems(server):
+    assert "scale" in server.refused(422, "POST", "/import/ratings?scale=5,1", content=TENS)
+    assert "encoding" in server.refused(422, "POST", "/import/ratings?encoding=zlib", content=TENS)
+    assert "--data-binary" in server.refused(415, "POST", "/import/ratings", files={"file": TENS})
+    assert "limit" in server.refused(413, "POST", "/import/ratings", content=gzip.compress(bytes(10**8), 1))
+    assert "format" in server.refused(422, "GET", "/export/ratings?format=xml")
+    assert "mood" in server.refused(422, "GET", "/export/recommendations?where=mood:sad")
+
+
+def test_an_upload_past_the_limit_is_refused_before_it_is_sent(server):
+    head = f"POST /import/ratings HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {limits.UPLOAD_BYTES + 1}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), timeout=60) as connection:
+        connection.sendall(head.encode())
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_only_an_admin_exports_or_changes_the_scale(sqlite_site):
+    server = sqlite_site.serve("--no-worker", admin_key="an-admin-key-for-this-test-only")
+    writer = {"Authorization": f"Bearer {server.post('/keys', {'scope': 'write'})['key']}"}
+    server.refused(403, "GET", "/export/ratings", headers=writer)
+    server.refused(403, "POST", "/import/ratings?scale=0,10", content="a,x,4\n", headers=writer)
+    assert server.http.post("/import/ratings?scale=1,5", content="a,x,4\n", headers=writer).is_success
+
+
+def test_the_commands_import_a_pipe_and_export_by_the_ending(site):
+    done = site.run("import", "-", "--scale", 0, 10, "--context", "day", "--json", stdin=TENS)
+    assert json.loads(done.stdout)["created"] == 2
+    assert site.run("export", "ratings").stdout.splitlines()[1].startswith("ada,007,0.0,")
+    site.run("export", "recommendations", "top.parquet", "-n", 1)
+    assert pl.read_parquet(site.folder / "top.parquet").columns[:3] == ["user", "rank", "item"]
+    site.run("export", "ratings", "all.jsonl.gz")
+    assert "0 created, 0 updated, 2 unchanged" in site.run("import", "all.jsonl.gz").stdout
+
+
+def test_mistakes_get_a_message_and_a_failing_status(sqlite_site):
+    for arguments, cause in (
+        (("import", "absent.csv"), "absent.csv"),
+        (("export", "ratings"), "no database"),
+        (("export", "ratings", "out.txt"), "--format"),
+        (("evaluate", "-"), "too few"),
+    ):
+        done = sqlite_site.run(*arguments, check=False, stdin="a,x,4\nb,x,2\n")
+        assert (done.returncode, done.stdout) == (1, "")
+        assert cause in done.stderr
+    assert not sqlite_site.settings["data_dir"].exists()
+
+
+def test_evaluate_compares_the_models_without_a_database(sqlite_site):
+    report = json.loads(sqlite_site.run("evaluate", "-", "--json", stdin=json.dumps(world.ratings())).stdout)
+    metrics = {entry["algorithm"]: entry["metrics"] for entry in report["leaderboard"]}
+    assert {"pmf", "cpmf", "fm", "baseline", "popularity"} <= metrics.keys()
+    assert metrics["fm"]["rmse"] < metrics["baseline"]["rmse"]
+    assert not sqlite_site.settings["data_dir"].exists()
+
+
+def test_heavy_libraries_load_only_when_needed():
+    readers = {"polars", "fastexcel"}
+    for modules, unwanted in (
+        ("penchant.client", readers | {"charset_normalizer", "numpy", "sqlalchemy", "fastapi"}),
+        ("penchant.cli, penchant.app", readers),
+    ):
+        loaded = subprocess.check_output(
+            [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True
+        )
+        assert unwanted.isdisjoint(loaded.split())
