@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -15,7 +16,7 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(site):
         "--header": f"Authorization: Bearer {KEY}",
         "--checks": CHECKS,
         "--phases": size("examples,fuzzing", "examples,coverage,fuzzing"),
-        "--max-examples": size(5, 350),
+        "--max-examples": size(8, 700),
         "--seed": 1,
         "--generation-database": "none",
         "--suppress-health-check": "all",
@@ -26,4 +27,5 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(site):
     done = subprocess.run(command, cwd=site.folder, capture_output=True, text=True)
     print(done.stdout[-2000:])
     assert done.returncode == 0, done.stdout + done.stderr + server.process.log[-5000:]
+    assert int(re.search(r"(\d+) generated", done.stdout)[1]) >= size(200, 20_000)
     assert "traceback" not in server.process.log
