@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data import Dataset, Floats, Longs, Ratings, Scale
+from penchant_models.data import Dataset, Longs, Ratings, Scale
 from penchant_models.fitted import ITEM_BIAS, USER_BIAS, FoldIn, RatingModel
 from penchant_models.link import Response
-from penchant_models.training import Catalogue, constant, initial_vectors
+from penchant_models.training import Catalogue, base_vector, constant
 
 USER_PENALTY, ITEM_PENALTY = 5.0, 5.0  # in ratings: a mean of that many is trusted by half
 ROUNDS = 4
@@ -45,20 +45,20 @@ def from_means(counts: ArrayLike, means: ArrayLike, scale: Scale) -> RatingModel
 
 
 def _bias_model(catalogue: Catalogue, biases: ArrayLike, counts: Longs, response: Response) -> RatingModel:
-    random = np.random.default_rng(0)
-    vectors = initial_vectors(len(counts), ITEM_BIAS, 0, 0, random)
+    vectors = np.tile(base_vector(ITEM_BIAS, 0), (len(counts), 1))
     vectors[:, ITEM_BIAS] = biases
     settings = FoldIn()
-    variances: Floats = np.zeros_like(vectors)
+    variances = np.zeros_like(vectors)
     variances[:, ITEM_BIAS] = settings.noise / (counts + ITEM_PENALTY)
-    user_variances = np.zeros((2, vectors.shape[1]))
-    user_variances[0, USER_BIAS] = settings.noise / USER_PENALTY
+    user = base_vector(USER_BIAS, 0)
+    around_mean = np.zeros_like(user)
+    around_mean[USER_BIAS] = settings.noise / USER_PENALTY
     return catalogue.model(
         vectors,
         variances,
         counts,
-        user_side=constant(initial_vectors(1, USER_BIAS, 0, 0, random)[0]),
-        user_variances=user_variances,
+        user_side=constant(user),
+        user_variances=(around_mean, np.zeros_like(user)),
         settings=settings,
         response=response,
     )

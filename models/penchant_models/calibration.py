@@ -11,11 +11,13 @@ from scipy.special import expit
 from penchant_models.data import Floats
 from penchant_models.evaluation import Holdout
 from penchant_models.fitted import RatingModel
+from penchant_models.kernels.folding import HABITS
 from penchant_models.link import STEPS, Link
 
 COVERAGE = 0.805  # a little over the promise, because later ratings are harder than validation's
 PLAIN_WEIGHT = 1000  # how many ratings the plain link is worth
 BINS = 64
+FOLDS, HABIT_PENALTIES = 5, (20.0, 100.0, 500.0)
 
 # Each ladder starts from the model's own value, and is climbed for as long as that helps.
 TIME_LADDERS: dict[str, list[Sequence[float]]] = {
@@ -34,7 +36,7 @@ LADDERS: dict[str, list[Sequence[float]]] = {
 
 
 class Calibration(NamedTuple):
-    settings: dict[str, float]  # those that differ from the trainer's
+    settings: dict[str, Any]  # those that differ from the trainer's
     link: Link
 
     def apply(self, model: RatingModel) -> RatingModel:
@@ -42,14 +44,15 @@ class Calibration(NamedTuple):
 
 
 def calibrate(model: RatingModel, holdout: Holdout, tick: Callable[[], None]) -> Calibration:
-    settings = _tune_fold_in(model, holdout, tick)
+    settings: dict[str, Any] = _tune_fold_in(model, holdout, tick)
+    settings |= _fit_habits(_with_settings(model, settings), holdout)
     forecast, truth = holdout.forecast(_with_settings(model, settings)), holdout.held.values
     link = _fit_likes(_fit_steps(model.link, forecast.scores, truth), forecast.scores, truth >= model.liked)
     reach = np.quantile(np.abs(link.rating(forecast.scores) - truth) / forecast.spreads, COVERAGE) / model.deviation
     return Calibration(settings, link.model_copy(update={"reach": float(reach)}))
 
 
-def _with_settings(model: RatingModel, settings: dict[str, float]) -> RatingModel:
+def _with_settings(model: RatingModel, settings: dict[str, Any]) -> RatingModel:
     return replace(model, settings=model.settings.model_copy(update=settings))
 
 
@@ -68,6 +71,34 @@ def _tune_fold_in(model: RatingModel, holdout: Holdout, tick: Callable[[], None]
             if name in chosen:
                 break
     return chosen
+
+
+def _fit_habits(model: RatingModel, holdout: Holdout) -> dict[str, list[float]]:
+    """Corrects f to f (1 + stretch·h) + lift·h, where h describes how the user uses the scale, by ridge regression.
+
+    The penalty is the one that does best across folds of users, and there is no correction unless that beats none.
+    """
+    users, scores = holdout.pairs.users, holdout.forecast(model, spreads=False).scores
+    habits = model.fold_in(holdout.train).summaries[users, :HABITS].astype(np.float64)
+    below, predicted, above = (model.link.rating(scores + shift) / model.deviation for shift in (-0.25, 0, 0.25))
+    design = np.hstack((habits, habits * scores[:, None])) * ((above - below) / 0.5)[:, None]
+    misses = holdout.held.values / model.deviation - predicted
+    folds = [users % FOLDS == fold for fold in range(FOLDS)]
+    grams = np.array([design[rows].T @ design[rows] for rows in folds])
+    moments = np.array([design[rows].T @ misses[rows] for rows in folds])
+
+    def solve(penalty: float, used: NDArray[np.bool_]) -> NDArray[Any]:
+        return np.linalg.solve(grams[used].sum(axis=0) + penalty * np.eye(2 * HABITS), moments[used].sum(axis=0))
+
+    def errors(penalty: float) -> Floats:
+        weights = np.array([solve(penalty, np.arange(FOLDS) != fold) for fold in range(FOLDS)])
+        return np.asarray((misses - np.einsum("ij,ij->i", design, weights[users % FOLDS])) ** 2, np.float32)
+
+    penalty = min(HABIT_PENALTIES, key=lambda penalty: float(errors(penalty).mean()))
+    if not holdout.is_better(errors(penalty), np.square(misses)):
+        return {}
+    weights = solve(penalty, np.ones(FOLDS, np.bool_))
+    return {"lift": weights[:HABITS].tolist(), "stretch": weights[HABITS:].tolist()}
 
 
 def _binned(scores: Floats, targets: NDArray[Any], plain: Callable[[Floats], Floats]) -> tuple[Any, Any, Any]:

@@ -17,7 +17,8 @@ from penchant_models import shards
 from penchant_models.config import Frozen
 from penchant_models.data import FEATURES, PERSONAL, POPULAR, Features, Floats, Indices, Ratings, Scale, read_only
 from penchant_models.features import Encoder
-from penchant_models.kernels import folding
+from penchant_models.kernels import folding, scoring
+from penchant_models.kernels.lanes import LANES
 from penchant_models.link import Link, Response
 
 USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, slice(2, None)
@@ -29,6 +30,7 @@ class FoldIn(Frozen):
     """How a user's ratings are weighed. Variances are in units of the ratings' own; age counts distinct times."""
 
     history_power: float = Field(0.5, description="The rated items' implicit vectors add up with weight n^-power")
+    longest: int = Field(2**31, ge=1, description="Beyond this n, which training saw, their sum stops growing")
     noise: float = Field(0.8, gt=0, description="The variance of a typical user's errors")
     noise_weight: float = Field(10, gt=0, description="How many of the user's own ratings that guess is worth")
     adaptation: float = Field(0, ge=0, le=1, description="How far the user's own noise sets the trust in their ratings")
@@ -41,18 +43,21 @@ class FoldIn(Frozen):
     fade: float = Field(0.05, ge=0, le=1, description="The share of the drift that each new rating forgets")
     carry: float = Field(0.7, ge=0, description="The share of the latest drift that predictions keep")
     echo: float = Field(0, ge=0, description="The variance of a user's own view of one item, over the noise's")
+    lift: list[float] = Field([], max_length=folding.HABITS, description="What each habit adds to the user's scores")
+    stretch: list[float] = Field([], max_length=folding.HABITS, description="What each adds to their multiplier")
 
 
 class Posterior(NamedTuple):
     """One row for each user."""
 
     vectors: Floats
-    noise: Floats  # the variance of the user's standardised errors
+    summaries: Floats  # see the columns in `kernels.folding`
     sources: NDArray[np.int8]
 
     @property
-    def nbytes(self) -> int:
-        return sum(part.nbytes for part in self)
+    def noise(self) -> Floats:
+        """The variance of each user's standardised errors."""
+        return self.summaries[:, folding.NOISE]
 
 
 class Line(NamedTuple):
@@ -149,7 +154,7 @@ class RatingModel:
     def solve(self, ratings: Ratings, covariances: Floats = _NO_TABLE) -> Posterior:
         """`fold_in` on this thread. It fills `covariances`, if given, with one user's matrix below another's."""
         count = ratings.n_users
-        vectors, noise, known = self._bases(count), np.empty(count, np.float32), np.empty(count, np.int32)
+        vectors, summaries = self.user_side.base[None].repeat(count, axis=0), np.zeros((count, LANES), np.float32)
         sources = np.full(count, POPULAR, np.int8)
         if len(self.user_side.table) and any(ratings.user_features):
             vectors = self.user_side(ratings.user_features)
@@ -159,9 +164,9 @@ class RatingModel:
             used, places = np.unique(np.append(contexts, 0), return_inverse=True)
             contexts, occasions = places.astype(np.int32), self.occasions([ratings.context_table[at] for at in used])
         history = ratings.offsets, ratings.items, ratings.values, ratings.times, contexts
-        folding.fold_in(history, occasions, self._tables, self._knobs, vectors, noise, known, covariances)
-        sources[known > 0] = PERSONAL
-        return Posterior(vectors, noise, sources)
+        folding.fold_in(history, occasions, self._tables, self._knobs, vectors, summaries, covariances)
+        sources[summaries[:, folding.KNOWN] > 0] = PERSONAL
+        return Posterior(vectors, summaries, sources)
 
     def line(self, vector: Floats, context: Features = NO_CONTEXT) -> Line:
         if not (context and len(self.context_side.table)):
@@ -172,16 +177,13 @@ class RatingModel:
     def scores(self, line: Line, items: Indices) -> Floats:
         scores = np.empty(len(items), np.float32)
         vectors, added = self._tables[:2]
-        folding.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
+        scoring.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
         return scores
 
     def rate(self, line: Line, items: Indices) -> tuple[Floats, Floats]:
         """The predicted ratings, and the chances that the user likes the items."""
         scores = self.scores(line, items)
         return self.link.rating(scores), self.link.likes(scores)
-
-    def _bases(self, count: int) -> Floats:
-        return self.user_side.base[None].repeat(count, axis=0)
 
     def _lookup(self, trained: Floats, others: Floats, items: Indices) -> Floats:
         outside = (items < 0) | (items >= len(trained))
@@ -193,13 +195,16 @@ class RatingModel:
         return rows
 
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    def _tables(self) -> folding.Tables:
         """Read-only, as mapped arrays are, so that fresh and loaded models share one compiled signature."""
-        spreads = self.user_variances.copy()
-        spreads[0, USER_BIAS] /= self.settings.bias_shrinkage
-        spreads[0, ITEM_BIAS:] /= self.settings.shrinkage
+        settings, users = self.settings, np.zeros((folding.STRETCH + 1, self.width), np.float32)
+        users[[folding.AROUND_MEAN, folding.OF_MEAN]] = self.user_variances
+        users[folding.AROUND_MEAN, USER_BIAS] /= settings.bias_shrinkage
+        users[folding.AROUND_MEAN, ITEM_BIAS:] /= settings.shrinkage
+        users[folding.LIFT, : len(settings.lift)] = settings.lift
+        users[folding.STRETCH, : len(settings.stretch)] = settings.stretch
         vectors, added, variances = read_only(self.vectors), read_only(self.added), read_only(self.variances)
-        return vectors, added, variances, read_only(self.implicit), read_only(spreads)
+        return vectors, added, variances, read_only(self.implicit), read_only(users)
 
     @cached_property
     def _knobs(self) -> folding.Knobs:

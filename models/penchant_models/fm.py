@@ -96,7 +96,12 @@ class Sampler:
             user_variances=(around_mean, np.maximum((self.users.means @ self._rotation()).var(axis=0) - unsure, 0)),
             context_side=Embedding(self.context_encoder, mean["contexts"], np.zeros_like(mean["base"])),
             implicit=implicit,
-            settings=FoldIn(history_power=HISTORY_POWER, noise=mean["noise"].item(), noise_weight=2 * NOISE_SHAPE),
+            settings=FoldIn(
+                history_power=HISTORY_POWER,
+                longest=int(self.users.counts.max()),
+                noise=mean["noise"].item(),
+                noise_weight=2 * NOISE_SHAPE,
+            ),
             response=self.response,
         )
 

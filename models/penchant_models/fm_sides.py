@@ -12,7 +12,7 @@ from penchant_models.data import Floats, Indices, Longs
 from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned
-from penchant_models.training import by_column, initial_vectors, normalised
+from penchant_models.training import base_vector, by_column, initial_vectors, normalised
 
 Key = tuple[int, ...]  # names a random stream
 
@@ -24,9 +24,10 @@ LEAST_NOISE = 0.01  # a variance that every rating adds, so that equal ratings c
 
 # Where the chain starts. Rows start loose, because a factor that is squeezed out early takes very long to come back.
 INITIAL_SPREAD, ROW_PRECISION, FEATURE_PRECISION = 0.1, 10.0, 150.0
+SENSITIVITY_PRECISION = 50.0  # of the factor by which a user takes the items' biases
 ROW_WORK = 20  # what a row costs beyond its ratings, in ratings
 
-_QUANTILES = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
+_QUANTILES: Floats = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 class Grouped(NamedTuple):
@@ -41,9 +42,8 @@ class Grouped(NamedTuple):
 def draw_normals(like: Floats, random: np.random.Generator) -> Floats:
     """Standard normals in the shape of a padded table, by looking up 16 random bits each. On sparse data NumPy's own
     generator would take a third of a sweep."""
-    return _QUANTILES.take(random.bit_generator.random_raw(like.size // 4).view(np.uint16), mode="wrap").reshape(
-        like.shape
-    )
+    bits = np.asarray(random.bit_generator.random_raw(like.size // 4)).view(np.uint16)
+    return _QUANTILES.take(bits, mode="wrap").reshape(like.shape)
 
 
 def draw_precision(table: Floats, random: np.random.Generator) -> Floats:
@@ -66,15 +66,14 @@ class Side:
         self.groups = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
         self.spans = list(pairwise(np.cumsum([0, *sizes])))
         self.vectors = initial_vectors(attributes.shape[0], bias, rank, INITIAL_SPREAD, random)
-        self.base = initial_vectors(1, bias, rank, 0, random)[0]
+        self.base = base_vector(bias, rank)
         count, width = self.vectors.shape
         self.moving = np.zeros(width, np.float32)
         self.moving[slice(*self.free)] = 1
         self.table, self.means = aligned(len(self.groups), width), aligned(count, width)
         self.residuals = aligned(count, width)
         self.precision = np.full(width, ROW_PRECISION, np.float32)
-        if self.is_users:
-            self.precision[ITEM_BIAS] *= 10
+        self._hold_sensitivity()
         self.feature_precisions = np.full((len(sizes), width), FEATURE_PRECISION, np.float32)
         self.weights = np.ones(count, np.float32)  # the noise precisions
 
@@ -130,3 +129,9 @@ class Side:
         np.subtract(self.vectors, residuals, out=self.means)
         self.feature_precisions = np.array([draw_precision(self.table[slice(*span)], random) for span in self.spans])
         self.precision = draw_precision(residuals, random)
+        self._hold_sensitivity()
+
+    def _hold_sensitivity(self) -> None:
+        """Left to learn this precision, the chain drifts to where one product stands in for both biases."""
+        if self.is_users:
+            self.precision[ITEM_BIAS] = SENSITIVITY_PRECISION

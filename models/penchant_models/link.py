@@ -1,6 +1,5 @@
 """From a model's unbounded score to a rating, a chance of liking, and an interval."""
 
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from pydantic import Field
 
 from penchant_models.config import Frozen
 from penchant_models.data import Floats
-from penchant_models.kernels import folding
+from penchant_models.kernels import scoring
 from penchant_models.kernels.lanes import LANES
 
 STEPS = LANES
@@ -93,14 +92,10 @@ class Link(Frozen):
 
     def rating(self, scores: ArrayLike) -> Floats:
         flat = np.ascontiguousarray(scores, np.float32)
-        ratings = np.empty_like(flat)
-        folding.climb(flat.ravel(), self._steps, self.softness, self.low, self.high, ratings.ravel())
+        steps, ratings = np.array([self.steps], np.float32), np.empty_like(flat)
+        scoring.climb(flat.ravel(), steps, self.softness, self.low, self.high, ratings.ravel())
         return ratings
 
     def likes(self, scores: ArrayLike) -> Floats:
         odds = (self.like_step - np.asarray(scores, np.float32)) / self.like_softness
         return np.asarray(1 / (1 + np.exp(np.minimum(odds, 30))), np.float32)
-
-    @cached_property
-    def _steps(self) -> Floats:
-        return np.array([self.steps], np.float32)

@@ -21,6 +21,7 @@ from penchant_models.kernels.lanes import aligned
 from penchant_models.link import Response
 from penchant_models.training import (
     Catalogue,
+    base_vector,
     by_column,
     constant,
     free_columns,
@@ -65,8 +66,7 @@ class Descent:
         self.epoch = 0
         self.users = initial_vectors(ratings.n_users, USER_BIAS, config.rank, INITIAL_SPREAD, random)
         self.items = initial_vectors(n_items, ITEM_BIAS, config.rank, INITIAL_SPREAD, random)
-        self.user_base = initial_vectors(1, USER_BIAS, config.rank, 0, random)[0]
-        self.item_base = initial_vectors(1, ITEM_BIAS, config.rank, 0, random)[0]
+        self.user_base = base_vector(USER_BIAS, config.rank)
         if config.biases:
             self.user_base[USER_BIAS] = self.users[:, USER_BIAS] = self.response.score_for(self.response.mean)
         width = len(self.user_base)

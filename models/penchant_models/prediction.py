@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from penchant_models import shards
 from penchant_models.data import FEATURES, POPULAR, Features, Floats, IdMap, Indices, Ratings, context_key
 from penchant_models.fitted import FACTORS, RatingModel
-from penchant_models.kernels import folding
+from penchant_models.kernels import scoring
 
 USERS_AT_ONCE = 256  # each has a covariance matrix in memory
 
@@ -73,7 +73,7 @@ def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool =
             result.scores[at] += _echoes(model, history, posterior.vectors, asked)
         if spreads:
             variances = np.empty(len(at), np.float32)
-            folding.score_variances(covariances, users, rows, variances)
+            scoring.score_variances(covariances, users, rows, variances)
             variances += np.einsum("ij,ij,ij->i", model.row_variances(items), vectors, vectors)
             result.spreads[at] = np.sqrt(np.maximum(variances, 0) + posterior.noise[users])
 

@@ -131,7 +131,7 @@ def _validate_and_fit(
     found = candidates.search(candidates.recipes(name, config), data, holdout.train, sample, tick)
     calibration = calibrate(found.model, sample, lambda: tick(1))
     tried = calibration.apply(found.model)
-    params = {**found.params, **calibration.settings}
+    params = {**found.params, **{name: value for name, value in calibration.settings.items() if np.isscalar(value)}}
     entry = Entry(algorithm=name, params=params, metrics=holdout.metrics(tried), learning_curve=found.curve)
     tick = stages.begin("fitting", name)
     found.trainer.move_to(data.ratings)

@@ -14,7 +14,7 @@ from penchant_models.data import Longs
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
-SHARD_WORK = 20_000
+SHARD_WORK = 7_500  # n shards take n² times this: larger data gets both more shards and larger ones
 MOST_SHARDS = 64
 
 
@@ -24,7 +24,7 @@ def split(offsets: Longs, row_work: int = 0) -> list[tuple[int, int]]:
     They depend on the data alone, so the thread count never changes a result.
     """
     offsets = offsets + row_work * np.arange(len(offsets))
-    count = min(max(int(offsets[-1]) // SHARD_WORK, 1), MOST_SHARDS)
+    count = min(2 ** round(np.log2(max(offsets[-1] / SHARD_WORK, 1)) / 2), MOST_SHARDS)
     cuts = np.searchsorted(offsets, np.linspace(0, offsets[-1], count + 1)[1:-1])
     return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
 

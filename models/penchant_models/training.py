@@ -18,6 +18,7 @@ LEAST_ITEMS = 3  # that must share a feature for it to be used
 PINNED = 1e-7  # the prior variance of a coordinate that must not move
 COLD_PENALTY = 10.0
 COLD_ROUNDS = 20
+BLIND_VARIANCE = 0.2  # of an item's bias, before any item has been rated
 
 
 class Trainer(Protocol):
@@ -36,10 +37,18 @@ def free_columns(bias: int | None, rank: int) -> Indices:
     return np.array([*([] if bias is None else [bias]), *range(FACTORS.start, FACTORS.start + rank)], np.int32)
 
 
+def base_vector(bias: int, rank: int) -> Floats:
+    """No bias and no factors, but a 1 to meet the other side's bias."""
+    vector = np.zeros(padded(FACTORS.start + rank), np.float32)
+    vector[ITEM_BIAS if bias == USER_BIAS else USER_BIAS] = 1
+    return vector
+
+
 def initial_vectors(count: int, bias: int, rank: int, spread: float, random: np.random.Generator) -> Floats:
-    """No bias, a 1 to meet the other side's bias, and small random factors."""
-    vectors = aligned(count, padded(FACTORS.start + rank))
-    vectors[:, ITEM_BIAS if bias == USER_BIAS else USER_BIAS] = 1
+    """Base vectors with small random factors."""
+    base = base_vector(bias, rank)
+    vectors = aligned(count, len(base))
+    vectors[:] = base
     vectors[:, FACTORS][:, :rank] = random.standard_normal((count, rank), np.float32) * spread
     return vectors
 
@@ -92,7 +101,7 @@ class Catalogue:
         counts: Longs,
         *,
         user_side: Embedding,
-        user_variances: ArrayLike,
+        user_variances: tuple[Floats, Floats],
         settings: FoldIn,
         response: Response,
         implicit: Floats | None = None,
@@ -102,7 +111,10 @@ class Catalogue:
         weigh more, as they will in future ratings. With no attributes, it is like the least rated items."""
         width, rated = vectors.shape[1], counts > 0
         base, table = self._regress(vectors, counts)
-        unknown, cold_variance = base, np.where(np.arange(width) == ITEM_BIAS, np.float32(0.2), np.float32(0))
+        unknown, cold_variance = (
+            base,
+            np.where(np.arange(width) == ITEM_BIAS, np.float32(BLIND_VARIANCE), np.float32(0)),
+        )
         if rated.any():
             rare = rated & (counts <= np.quantile(counts[rated], 0.2))
             unknown = vectors[rare].mean(axis=0, dtype=np.float64).astype(np.float32)
@@ -118,7 +130,7 @@ class Catalogue:
             implicit=aligned(0, width) if implicit is None else _copy(implicit),
             added=unknown[None],
             added_variance=cold_variance,
-            user_variances=np.maximum(np.asarray(user_variances, np.float32), [[PINNED], [0]], dtype=np.float32),
+            user_variances=np.array([np.maximum(user_variances[0], PINNED), user_variances[1]], np.float32),
             user_side=user_side,
             item_side=Embedding(self.encoder, table, base),
             context_side=context_side or constant(np.zeros(width, np.float32)),
@@ -131,7 +143,7 @@ class Catalogue:
     def _regress(self, vectors: Floats, counts: Longs) -> tuple[Floats, Floats]:
         table = aligned(len(self.encoder), vectors.shape[1])
         if not counts.any():
-            return np.eye(1, vectors.shape[1], USER_BIAS, np.float32)[0], table
+            return base_vector(ITEM_BIAS, 0), table
         base = (counts @ vectors / counts.sum()).astype(np.float32)
         if len(table):
             weights = np.sqrt(counts / counts.mean(), dtype=np.float32)[:, None]

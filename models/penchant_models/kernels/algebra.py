@@ -45,11 +45,23 @@ def clear(target: Floats, i: int) -> None:
 
 
 @step
-def add_gram(gram: Floats, rows: Floats, count: int) -> None:
-    """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of 8 × 16 that stay in registers."""
+def place(target: Floats, row: int, vectors: Floats, added: Floats, item: int) -> None:
+    """target[row] = the vector of a trained, added or unknown item."""
+    if 0 <= item < len(vectors):
+        assign(target, row, vectors, item, 1)
+    else:
+        assign(target, row, added, item - len(vectors) if item >= 0 else len(added) - 1, 1)
+
+
+@step
+def add_gram(gram: Floats, rows: Floats, count: int, upper: bool) -> None:
+    """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of 8 × 16 that stay in registers.
+
+    With `upper`, tiles that lie wholly below the diagonal are left out.
+    """
     width = gram.shape[1]
     for a in range(0, width, 8):
-        for d in range(0, width, LANES):
+        for d in range(a - a % LANES if upper else 0, width, LANES):
             s0, s1, s2, s3 = load(gram, a, d), load(gram, a + 1, d), load(gram, a + 2, d), load(gram, a + 3, d)
             s4, s5, s6, s7 = load(gram, a + 4, d), load(gram, a + 5, d), load(gram, a + 6, d), load(gram, a + 7, d)
             for j in range(count):

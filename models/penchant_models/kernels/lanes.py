@@ -49,7 +49,15 @@ def aligned(*shape: int) -> Floats:
     return spare[start : start + size].reshape(shape)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+@kernel
+def scratch(rows: int, width: int) -> Floats:
+    """`aligned` for kernels, with nothing in it. Numba's own arrays may start halfway along a cache line."""
+    spare = np.empty(rows * width + LANES, np.float32)
+    start = -np.int64(spare.ctypes.data) // 4 % LANES
+    return spare[start : start + rows * width].reshape(rows, width)
+
+
+class _LanesType(types.Type):
     """Adds, subtracts, multiplies and divides lane by lane. A number on the right stands for 16 copies."""
 
 
@@ -57,7 +65,7 @@ _lanes = _LanesType("Lanes")
 
 
 @register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 

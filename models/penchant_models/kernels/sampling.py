@@ -4,7 +4,7 @@ import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot
-from penchant_models.kernels.lanes import LANES, kernel, load, root, spread, store
+from penchant_models.kernels.lanes import LANES, kernel, load, root, scratch, spread, store
 
 GRADIENT, STRIDE, JOLT = range(3)  # the rows of a work table
 
@@ -33,14 +33,15 @@ def draw_rows(
     means, precision, free = prior
     gammas, rates = noise
     width = vectors.shape[1]
-    space = np.empty((width + BATCH + JOLT + 1, width), np.float32)
+    space = scratch(width + BATCH + JOLT + 1, width)
     matrix, rows, work = space[:width], space[width : width + BATCH], space[width + BATCH :]
+    residuals = np.empty(BATCH, np.float32)
 
     for row in range(len(vectors)):
         for d in range(width):
             clear(matrix, d)
         clear(work, GRADIENT)
-        squares = 0.0
+        squares = np.float32(0)
         for start in range(offsets[row], offsets[row + 1], BATCH):
             size = min(BATCH, offsets[row + 1] - start)
             for j in range(size):
@@ -51,10 +52,14 @@ def draw_rows(
                     target -= context_biases[contexts[at]]
                     target -= dot(other_vectors, others[at], context_vectors, contexts[at])
                     add(rows, j, context_vectors, contexts[at], weight)
-                residual = weight * target - dot(rows, j, vectors, row)
-                add(work, GRADIENT, rows, j, residual)
-                squares += residual * residual
-            add_gram(matrix, rows, size)
+                residuals[j] = weight * target - dot(rows, j, vectors, row)
+                squares += residuals[j] * residuals[j]
+            for d in range(0, width, LANES):
+                gradient = load(work, GRADIENT, d)
+                for j in range(size):
+                    gradient += load(rows, j, d) * residuals[j]
+                store(work, GRADIENT, d, gradient)
+            add_gram(matrix, rows, size, True)  # a coordinate's move only has to reach the later ones
 
         if len(gammas):
             weights[row] = gammas[row] / (rates[row] + squares / 2)
@@ -138,4 +143,4 @@ def context_moments(
             weight = np.sqrt(users[1][user])
             assign(rows, j, rows, j, weight * values[at])
             add(gradient, 0, rows, j, weight * (targets[at] - score - context_biases[context]))
-        add_gram(matrix, rows, size)
+        add_gram(matrix, rows, size, False)

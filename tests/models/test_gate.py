@@ -1,0 +1,69 @@
+"""The gate refuses what is broken, and nothing else."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from penchant_models import Dataset, gate, ranker_fit
+from tests.models.planted import fitted, quick, world
+
+
+def judge(candidate, live=None):
+    data = world().data()
+    return gate.judge(candidate, live, data, np.ones(len(data.ratings), bool))
+
+
+def with_vectors(vectors):
+    good = fitted()
+    return replace(good, models={**good.models, good.algorithm: replace(good.model, vectors=vectors)})
+
+
+def test_a_sound_candidate_is_accepted():
+    assert judge(fitted()).accepted
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_diverged_candidate_is_refused(value):
+    vectors = fitted().model.vectors.copy()
+    vectors[5, 3] = value
+    decision = judge(with_vectors(vectors))
+    assert not decision.accepted
+    assert "not finite" in decision.reason
+
+
+def test_a_final_fit_that_went_wrong_after_validation_is_refused():
+    decision = judge(with_vectors(np.random.default_rng(0).permutation(fitted().model.vectors)))
+    assert not decision.accepted
+    assert "baseline: RMSE" in decision.reason
+
+
+def test_a_candidate_with_bad_lists_is_refused():
+    counts = np.bincount(world().data().ratings.items)
+    decision = judge(replace(fitted(), ranker=ranker_fit.from_counts((counts.max() / counts) ** 3)))
+    assert not decision.accepted
+    assert "NDCG" in decision.reason
+
+
+def test_a_crippled_candidate_is_refused_only_on_ratings_that_the_live_version_has_not_seen():
+    rows = [(*row, at % 25) for at, row in enumerate(world().rows)]
+    live, data = quick(Dataset.from_rows([row for row in rows[::-1] if row[3] < 20])), Dataset.from_rows(rows)
+    crippled, fresh = quick(data, "pmf", rank=1), data.ratings.times >= 20e6
+    decision = gate.judge(crippled, live, data, fresh)
+    assert not decision.accepted
+    assert "the live version" in decision.reason
+    assert gate.judge(crippled, live, data, np.zeros_like(fresh)).accepted
+
+
+def test_twenty_honest_retrains_on_growing_data_are_all_accepted():
+    rows = [world().rows[at] for at in np.random.default_rng(0).permutation(len(world().rows))]
+    live, seen = None, set()
+    for size in np.geomspace(20, len(rows), 20).astype(int):
+        data = Dataset.from_rows([(*row, at // 500) for at, row in enumerate(rows[:size])], (1, 5))
+        users = list(dict.fromkeys(row[0] for row in rows[:size]))
+        pairs = [(users[u], data.items.ids[i]) for u, i in zip(data.ratings.users(), data.ratings.items, strict=True)]
+        candidate = quick(data)
+        decision = gate.judge(candidate, live, data, np.array([pair not in seen for pair in pairs]))
+        assert decision.accepted, (size, decision.reason)
+        live, seen = candidate, set(pairs)
+    assert "the live version" in decision.reason

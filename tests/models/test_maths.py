@@ -1,0 +1,151 @@
+"""The fast kernels against plain formulas."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from penchant_models import Dataset
+from penchant_models.data import Ratings
+from penchant_models.fitted import FACTORS, FoldIn
+from penchant_models.fm_sides import draw_normals
+from penchant_models.kernels import sampling
+from penchant_models.kernels.descent import descend
+from penchant_models.training import by_column, history_matrix, normalised, ridge_round
+from tests.models.planted import fitted, quick, world
+
+WIDTH = 32
+
+
+def normal(seed, *shape, spread=0.3):
+    return np.random.default_rng(seed).normal(0, spread, shape).astype(np.float32)
+
+
+def numeric_gradient(loss, at, step=1e-5):
+    at = at.astype(np.float64)
+    moves = np.eye(at.size).reshape(-1, *at.shape) * step
+    return np.array([(loss(at + move) - loss(at - move)) / (2 * step) for move in moves]).reshape(at.shape)
+
+
+def test_an_sgd_step_follows_the_gradient_of_the_loss():
+    count, rate, penalty, (floor, span, steepness) = 19, 0.5, 0.05, (-2.0, 3.5, 1.2)
+    both, targets, rows = normal(0, 2, count, WIDTH), normal(1, count, spread=1), np.arange(count, dtype=np.int32)
+
+    def loss(at):
+        predicted = floor + span * expit(steepness * (at[0] * at[1]).sum(axis=1))
+        return ((targets - predicted) ** 2).sum() / 2 + penalty * (at**2).sum() / 2
+
+    moved, rates = both.copy(), np.full((2, WIDTH), rate, np.float32)
+    descend((rows, rows, targets), *moved, rates, 1 - rates[:1] * penalty, (floor, span, steepness))
+    np.testing.assert_allclose((both - moved) / rate, numeric_gradient(loss, both), atol=1e-4)
+
+
+def test_the_implicit_vectors_of_cpmf_reach_a_zero_gradient():
+    histories = normalised(history_matrix(world(40, 12, 5).data().ratings, 12), 1)
+    users, table = normal(0, 40, 16), np.zeros((12, 16), np.float32)
+    residuals = users.copy()
+    for _ in range(100):
+        ridge_round(by_column(histories), 0.1, table, residuals)
+    gradient = numeric_gradient(lambda at: ((users - histories @ at) ** 2).sum() + 0.1 * (at**2).sum(), table)
+    np.testing.assert_allclose(gradient, 0, atol=1e-4)
+    np.testing.assert_allclose(residuals, users - histories @ table, atol=1e-4)
+
+
+def test_the_fold_in_of_pmf_minimises_the_same_loss():
+    model, ratings = fitted().models["pmf"], world().data().ratings.of_users(0, 1)
+    model = replace(model, settings=FoldIn())
+    response, rows, prior = model.response, model.rows(ratings.items), model.user_side.base
+    penalties = model.settings.noise / model.user_variances[0] + model.variances[ratings.items].sum(axis=0)
+
+    def loss(user):
+        predicted = response.floor + response.span * expit(response.steepness * (rows @ user))
+        return ((response.standardise(ratings.values) - predicted) ** 2).sum() + penalties @ (user - prior) ** 2
+
+    least = minimize(loss, prior).fun
+    assert loss(model.fold_in(ratings).vectors[0]) - least < (loss(prior) - least) / 200
+
+
+@pytest.mark.parametrize("drift", [0, 0.3])
+def test_the_fold_in_of_fm_is_the_gaussian_posterior(drift):
+    settings = FoldIn(noise=0.5, novice=0, drift=drift, fade=0.1, carry=1)
+    model, count = replace(fitted().models["fm"], settings=settings), 70
+    times, values = np.arange(count) // 2, normal(0, count, spread=1) + 3
+    ratings = Ratings.from_columns(np.zeros(count), np.arange(count), values, times, [{}])
+
+    rows = model.vectors[:count].astype(np.float64)
+    prior = model.user_side.base + model.implicit[:count].sum(axis=0) / np.sqrt(count)
+    shared = drift * 0.9 ** np.abs(times[:, None] - times)
+    weights, misses = np.linalg.inv(np.eye(count) + shared), model.response.standardise(values) - rows @ prior
+    precision = rows.T @ weights @ rows + np.diag(0.5 / model.user_variances[0] + model.variances[:count].sum(axis=0))
+    change = np.linalg.solve(precision, rows.T @ weights @ misses)
+    expected = prior + change
+    expected[0] += shared[-1] @ weights @ (misses - rows @ change)
+
+    np.testing.assert_allclose(model.fold_in(ratings).vectors[0], expected, atol=1e-4)
+    np.testing.assert_allclose(model.covariance(ratings)[0], 0.5 * np.linalg.inv(precision), atol=1e-5)
+
+
+@pytest.mark.parametrize("overshoot", [0.0, 0.4])
+def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
+    """Many rows with the same ratings are independent chains."""
+    chains, count, random = 4000, 70, np.random.default_rng(0)
+    others, targets, weights = normal(1, count, WIDTH), normal(2, count, spread=1), 1 + normal(3, count) ** 2
+    means, precision = np.tile(normal(4, WIDTH), (chains, 1)), np.full((1, WIDTH), 4, np.float32)
+    columns = np.tile(np.arange(count, dtype=np.int32), chains), np.tile(targets, chains), np.empty(0, np.int32)
+    ratings, none, vectors = (np.arange(chains + 1) * count, *columns), np.empty(0, np.float32), means.copy()
+    own, prior = (vectors, np.full(chains, 2, np.float32)), (means, precision, (0, WIDTH))
+    for _ in range(25):
+        shocks = draw_normals(vectors, random)
+        sampling.draw_rows(ratings, (others, none), (others, weights), own, prior, (none, none), shocks, overshoot)
+
+    covariance = np.linalg.inv(2 * others.T @ (weights[:, None] * others) + 4 * np.eye(WIDTH))
+    mean, spread = covariance @ (2 * others.T @ (weights * targets) + 4 * means[0]), covariance.diagonal().max() ** 0.5
+    np.testing.assert_allclose(vectors.mean(axis=0), mean, atol=4 * spread / chains**0.5)
+    np.testing.assert_allclose(np.cov(vectors.T), covariance, atol=5 * spread**2 / chains**0.5)
+
+
+def test_the_feature_sampler_has_the_closed_form_posterior():
+    """Coordinates with the same values are independent chains."""
+    chains, random = 4000, np.random.default_rng(0)
+    design, values = normalised(history_matrix(world(40, 12, 5).data().ratings, 12), 0.5), normal(0, 40, spread=1)
+    table, residuals = np.zeros((12, chains), np.float32), np.tile(values[:, None], chains)
+    penalties, groups = np.full((1, chains), 2, np.float32), np.zeros(12, np.int32)
+    for _ in range(40):
+        sampling.draw_features(by_column(design), groups, penalties, draw_normals(table, random), table, residuals)
+    covariance = np.linalg.inv((design.T @ design).toarray() + 2 * np.eye(12))
+    np.testing.assert_allclose(table.mean(axis=1), covariance @ (design.T @ values), atol=0.035)
+    np.testing.assert_allclose(np.cov(table), covariance, atol=0.025)
+
+
+def test_the_serving_scorer_equals_the_naive_double_sum():
+    random = np.random.default_rng(0)
+    rows = [(*row, 0, {"day": "abc"[random.integers(3)], "heat": random.random()}) for row in world().rows]
+    recommender = quick(Dataset.from_rows(rows), "fm", sweeps=5)
+    table = normal(0, *recommender.model.context_side.table.shape)
+    table[:, 1] = 0
+    model = replace(recommender.model, context_side=replace(recommender.model.context_side, table=table))
+    model = replace(model, settings=FoldIn())
+    history, context, items = recommender.history({"1": 5, "2": 1}), {"day": "b", "heat": 0.3}, np.arange(10)
+    user = model.fold_in(history).vectors[0]
+
+    def naive(item):
+        features = [(1, user[0], user[FACTORS]), (1, user[1] * item[1], item[FACTORS])]
+        features += [(x, table[at, 0], table[at, FACTORS]) for at, x in model.context_side.encoder.encode(context)]
+        assert len(features) == 5
+        pairs = sum(x * other_x * (v @ other_v) for (x, _, v), (other_x, _, other_v) in combinations(features, 2))
+        return sum(x * weight for x, weight, _ in features) + pairs
+
+    expected = [naive(item) for item in model.vectors[items]]
+    np.testing.assert_allclose(model.scores(model.line(user, context), items), expected, atol=1e-4)
+    batch = replace(recommender, models={"fm": model}).predict_at(history, np.zeros(10), items, [context] * 10)
+    np.testing.assert_allclose(batch.rating, model.link.rating(expected), atol=1e-4)
+
+
+def test_the_link_is_a_mean_of_logistic_steps():
+    link, scores = fitted().model.link, np.linspace(-30, 30, 601)
+    expected = link.low + (link.high - link.low) * expit((scores[:, None] - link.steps) / link.softness).mean(axis=1)
+    np.testing.assert_allclose(link.rating(scores), expected, atol=1e-4)
+    assert np.all(np.diff(link.likes(scores)) >= 0)
