@@ -49,6 +49,7 @@ def create() -> FastAPI:
         routes=[route for router in ROUTERS for route in router.routes],
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     problems.install(app)
     app.add_middleware(Observer, log_all=configured.log_requests)

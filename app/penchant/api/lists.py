@@ -1,5 +1,7 @@
 """/recommend, /similar and /onboard"""
 
+from fastapi import Response
+
 from penchant.api.access import require
 from penchant.api.queries import QueryOf
 from penchant.api.routing import Call, PathId, needs, resource
@@ -26,13 +28,15 @@ QUICK_GROUP = 5
 @router.get(
     "/recommend/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | recommend_query.openapi
 )
-async def recommend(call: Call, user: PathId) -> Document:
+async def recommend(call: Call, user: PathId) -> Response:
     """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
     query = recommend_query(call)
     _guard_ratings(call, user, query)
-    return await call.service.answer(
-        (user,), query, lambda scene: answers.recommend(scene, user, query), slow=_slow(query)
+    spelled = call.scope["query_string"]
+    body = await call.service.answer(
+        (user,), query, lambda scene: answers.recommend_json(scene, user, query, spelled), slow=_slow(query)
     )
+    return Response(body, media_type="application/json")
 
 
 @router.post("/recommend", response_model=Recommendations, openapi_extra=needs("read"))

@@ -110,12 +110,12 @@ def _recommended(call: Call, scene: Scene, user: str) -> list[Document]:
 def _ratings(scene: Scene, user: str, sort: Sort, page: int) -> list[Document]:
     """One page of the very ratings that the list was made from."""
     history, catalogue = scene.history(user), scene.edition.catalogue.by_key
-    keys, values, times = history.rows.T
-    order = np.lexsort((-times, {"best": -values, "worst": values, "newest": -times}[sort]))
+    keys, values, times = history.item_keys, history.values, history.times
+    order = np.lexsort((-times, values * {"best": -1, "worst": 1, "newest": 0}[sort]))
     return [
         stored._asdict()
         | {
-            "rating": values[row],
+            "rating": float(values[row]),
             "timestamp": clock.to_datetime(int(times[row])),
             "context": parse_context(history.contexts[row] if history.contexts else ""),
         }

@@ -1,9 +1,11 @@
 """Predictions and lists, as plain data in the shape of their schemas."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from penchant import metrics
 from penchant.schemas.serving import ListOptions, Occasion, RankingOptions, RecommendRequest
@@ -37,6 +39,17 @@ def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
 
 def recommend(scene: Scene, user: str | None, options: RankingOptions) -> Document:
     return _ranked(scene, user, [scene.taste(user)], options)
+
+
+def recommend_json(scene: Scene, user: str, options: RankingOptions, spelled: bytes) -> bytes:
+    """`recommend` as JSON, reused while the user, the items, the version and the options as `spelled` hold."""
+    key, stamp = (user, hashlib.blake2s(spelled).digest()), (scene.history(user).revision, scene.edition.serial)
+    if cached := scene.profiles.lists.get(key, stamp):
+        metrics.CACHE["hit"].inc()
+        _count(cached[1])
+        return cached[0]
+    answer = recommend(scene, user, options)
+    return scene.profiles.lists.put(key, stamp, (to_json(answer), _source(answer["items"])))[0]
 
 
 def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
@@ -80,8 +93,7 @@ def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: Rankin
     )
     ranked = scene.recommender.top(tastes, query)
     entries = _entries(scene, ranked)
-    if entries:
-        metrics.ANSWERS[entries[0]["source"]].inc()
+    _count(_source(entries))
     if options.explain:
         for entry, reasons in zip(entries, scene.recommender.explain(tastes[0], ranked.items, query), strict=True):
             ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
@@ -90,6 +102,15 @@ def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: Rankin
                 for reason, rating in zip(reasons, ratings, strict=True)
             ]
     return {"user": user, "model_version": scene.edition.version, "items": entries}
+
+
+def _source(entries: list[Document]) -> str | None:
+    return entries[0]["source"] if entries else None
+
+
+def _count(source: str | None) -> None:
+    if source:
+        metrics.ANSWERS[source].inc()
 
 
 def _query(scene: Scene, options: ListOptions, **more: Any) -> Query:
@@ -110,7 +131,8 @@ def _named(scene: Scene, position: int) -> Document:
 
 def _entries(scene: Scene, ranked: Ranked) -> list[Document]:
     columns = ranked.items.tolist(), ranked.scores.tolist(), scene.shown(ranked.ratings), scene.sources(ranked.sources)
+    ids, title = scene.recommender.items.ids, scene.edition.catalogue.title
     return [
-        _named(scene, position) | {"score": score, "rating": rating, "source": source}
+        {"item": ids[position], "title": title(ids[position]), "score": score, "rating": rating, "source": source}
         for position, score, rating, source in zip(*columns, strict=True)
     ]

@@ -1,9 +1,9 @@
-"""Users' histories and fold-ins, reused for as long as their revisions hold."""
+"""Users' histories, fold-ins and last lists, reused for as long as their revisions hold."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
@@ -15,44 +15,55 @@ from penchant.store.histories import Head, History
 from penchant_models.lists import Taste
 from penchant_models.recommender import Recommender
 
-ENTRY_BYTES = 1500  # the Python objects around an entry's arrays
+Value = TypeVar("Value")
+
+ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
+
+
+class Stamped(Generic[Value]):
+    """A cache bounded in bytes, whose entries count only while they bear the stamp that is asked for."""
+
+    def __init__(self, most_bytes: int, size: Callable[[Value], int]) -> None:
+        self._lock = threading.Lock()
+        self._entries: LRUCache[Hashable, tuple[object, Value]] = LRUCache(
+            most_bytes, lambda entry: ENTRY_BYTES + size(entry[1])
+        )
+
+    def get(self, key: Hashable, stamp: object) -> Value | None:
+        with self._lock:
+            entry = self._entries.get(key)
+        return entry[1] if entry and entry[0] == stamp else None
+
+    def put(self, key: Hashable, stamp: object, value: Value) -> Value:
+        with self._lock, suppress(ValueError):  # raised for a value larger than the whole cache
+            self._entries[key] = stamp, value
+        return value
 
 
 def _history_bytes(history: History) -> int:
+    arrays = history.item_keys.nbytes + history.values.nbytes + history.times.nbytes
     contexts = sum(len(text) + 60 for text in history.contexts or ())
-    return ENTRY_BYTES + history.rows.nbytes + contexts + (4 * len(str(history.features)) if history.features else 0)
+    return arrays + contexts + (4 * len(str(history.features)) if history.features else 0)
 
 
 class Profiles:
     def __init__(self, most_bytes: int) -> None:
-        self._lock = threading.Lock()
-        self._histories: LRUCache[str, History] = LRUCache(most_bytes // 2, _history_bytes)
-        self._tastes: LRUCache[str, tuple[object, Taste]] = LRUCache(
-            most_bytes // 2, lambda entry: ENTRY_BYTES + entry[1].nbytes
-        )
+        self._histories = Stamped(most_bytes // 3, _history_bytes)
+        self._tastes: Stamped[Taste] = Stamped(most_bytes // 3, lambda taste: taste.nbytes)
+        self.lists: Stamped[tuple[bytes, str | None]] = Stamped(most_bytes // 3, lambda entry: len(entry[0]))
 
     def histories(self, conn: Connection, heads: Mapping[str, Head]) -> dict[str, History]:
-        with self._lock:
-            cached = [self._histories.get(user) for user in heads]
-        found = {old.user: old for old in cached if old and old.revision == heads[old.user].revision}
+        found = {user: old for user, head in heads.items() if (old := self._histories.get(user, head.revision))}
         if len(found) < len(heads):
             for history in histories.read(conn, heads.keys() - found.keys()):
-                found[history.user] = history
-                self._keep(self._histories, history.user, history)
+                found[history.user] = self._histories.put(history.user, history.revision, history)
         return found
 
     def taste(self, history: History, edition: Edition, recommender: Recommender) -> Taste:
         stamp = history.revision, edition.serial, recommender.algorithm
-        with self._lock:
-            cached = self._tastes.get(history.user)
-        if cached and cached[0] == stamp:
-            metrics.CACHE["hit"].inc()
-            return cached[1]
-        metrics.CACHE["miss"].inc()
+        cached = self._tastes.get(history.user, stamp)
+        metrics.CACHE["hit" if cached else "miss"].inc()
+        if cached:
+            return cached
         taste = recommender.taste(histories.as_ratings([history], edition.positions))
-        self._keep(self._tastes, history.user, (stamp, taste))
-        return taste
-
-    def _keep(self, cache: LRUCache[str, Any], user: str, value: object) -> None:
-        with self._lock, suppress(ValueError):  # raised for a value larger than the whole cache
-            cache[user] = value
+        return self._tastes.put(history.user, stamp, taste)

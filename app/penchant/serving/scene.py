@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from penchant_models.recommender import Recommender
 
 from penchant import clock
 from penchant.schemas.serving import ItemRating
@@ -17,8 +16,7 @@ from penchant.store.histories import History
 from penchant.store.state import State
 from penchant_models.data import SOURCES, Floats, Ratings
 from penchant_models.lists import Taste
-
-_NOBODY = History("", 0, {}, np.empty((0, 3)), None)
+from penchant_models.recommender import Recommender
 
 
 class Scene(NamedTuple):
@@ -29,7 +27,7 @@ class Scene(NamedTuple):
     profiles: Profiles
 
     def history(self, user: str | None) -> History:
-        return self.histories.get(user or "", _NOBODY)
+        return self.histories.get(user or "", histories.NOBODY)
 
     def ratings(self, users: Sequence[str | None]) -> Ratings:
         return histories.as_ratings([self.history(user) for user in users], self.edition.positions)

@@ -1,30 +1,43 @@
 """Reads users' ratings as arrays, for serving and for training.
 
-Each user comes back as one row, with the ratings joined into text. Drivers build objects row by row, and sqlite3 gives
-up the GIL at each one, so that a row per rating is several times slower, and far worse beside a busy thread.
+Each user comes back as one row, with each column of their ratings joined into text, all in the same order. Drivers
+build objects row by row, and sqlite3 gives up the GIL at each one, so that a row per rating is several times slower,
+and far worse beside a busy thread.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Row, Select, Text, bindparam, cast, func, literal_column, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Row,
+    bindparam,
+    case,
+    cast,
+    func,
+    select,
+)
 
 from penchant.schemas.fields import parse_context
-from penchant.store.sql import among
+from penchant.store.sql import Textual, among
 from penchant.store.state import State
 from penchant.store.tables import ratings, state, users
-from penchant_models.data import Indices, Ratings
+from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
 
 USERS_PER_READ = 1000
+VALUE_UNITS = 1e9  # values travel as whole numbers, which are printed and parsed twice as fast
 
 
 class History(NamedTuple):
     user: str
     revision: int
     features: dict[str, Any]
-    rows: NDArray[np.float64]  # per rating: item key, value, time, and when it was stored if that was asked for
+    item_keys: Indices
+    values: Floats
+    times: Longs
     contexts: list[str] | None  # None where all are empty
 
 
@@ -33,17 +46,24 @@ class Head(NamedTuple):
     ratings: int
 
 
-def _histories(*columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
-    line: ColumnElement[str] = cast(columns[0], Text)
-    for column in columns[1:]:
-        line = line + literal_column("','", Text) + cast(column, Text)
-    joined = func.aggregate_strings(line, ","), func.aggregate_strings(ratings.c.context, "\n")
-    return select(*users.c["key", "id", "revision", "features"], *joined).outerjoin(ratings).group_by(users.c.key)
+def _joined(column: ColumnElement[Any]) -> ColumnElement[str]:
+    return func.aggregate_strings(Textual(column), ",")
 
 
-_COLUMNS = ratings.c.item_key, ratings.c.value, ratings.c.rated_at
-_BY_ID = _histories(*_COLUMNS).where(among(users.c.id, "ids"))
-_BY_KEY = _histories(*_COLUMNS, ratings.c.stored_at).where(among(users.c.key, "keys")).order_by(users.c.key)
+_HISTORIES = (
+    select(
+        *users.c["id", "revision", "features"],
+        _joined(ratings.c.item_key),
+        _joined(cast(func.round(ratings.c.value * VALUE_UNITS), BigInteger)),
+        _joined(ratings.c.rated_at),
+        func.aggregate_strings(ratings.c.context, "\n"),
+    )
+    .outerjoin(ratings)
+    .group_by(users.c.key)
+)
+_BY_ID = _HISTORIES.where(among(users.c.id, "ids"))
+_LATE = _joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
+_BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).order_by(users.c.key)
 _RATERS = select(users.c.key).where(users.c.key > bindparam("after"), users.c.ratings > 0).order_by(users.c.key)
 _HEADS = select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
 
@@ -55,14 +75,15 @@ def heads(conn: Connection, ids: Collection[str]) -> tuple[State, dict[str, Head
 
 
 def read(conn: Connection, ids: Collection[str]) -> list[History]:
-    return [_parse(3, *row[1:]) for row in conn.execute(_BY_ID, {"ids": ids})]
+    return [_parse(*row) for row in conn.execute(_BY_ID, {"ids": ids}).all()]
 
 
-def everyone(conn: Connection) -> Iterator[History]:
-    """Every user who has a rating, a few at a time."""
+def everyone(conn: Connection, since: int) -> Iterator[tuple[History, Longs]]:
+    """Every user who has a rating, with the keys of the items whose rating was first stored after `since`."""
     after = 0
     while keys := conn.scalars(_RATERS.limit(USERS_PER_READ), {"after": after}).all():
-        yield from (_parse(4, *row[1:]) for row in conn.execute(_BY_KEY, {"keys": keys}))
+        for *columns, late in conn.execute(_BY_KEY, {"keys": keys, "since": since}).all():
+            yield _parse(*columns), _numbers(late)
         after = keys[-1]
 
 
@@ -74,19 +95,32 @@ def item_means(conn: Connection) -> Sequence[Row[int, int, float]]:
 
 def as_ratings(histories: Sequence[History], positions: Callable[[Indices], Indices]) -> Ratings:
     """The models' form, given the way from item keys to a model's positions."""
-    rows = np.concatenate([history.rows[:, :3] for history in histories])
-    owners = np.repeat(np.arange(len(histories), dtype=np.int32), [len(history.rows) for history in histories])
-    spelled = sorted({""}.union(*(history.contexts for history in histories if history.contexts)))
-    contexts = None
-    if len(spelled) > 1:
-        codes = {text: code for code, text in enumerate(spelled)}
-        contexts = [codes[text] for history in histories for text in history.contexts or [""] * len(history.rows)]
-    features = [history.features for history in histories]
-    found = positions(rows[:, 0].astype(np.int32))
-    table = [parse_context(text) for text in spelled]
-    return Ratings.from_columns(owners, found, rows[:, 1], rows[:, 2], features, contexts, table)
+    _, _, features, keys, values, times, texts = zip(*histories, strict=True)
+    lengths = [len(own) for own in keys]
+    owners = np.arange(len(histories), dtype=np.int32).repeat(lengths)
+    columns = owners, positions(np.concatenate(keys)), np.concatenate(values), np.concatenate(times)
+    if not any(texts):
+        return Ratings.from_columns(*columns, features)
+    spelled = IdMap(sorted({""}.union(*filter(None, texts))))
+    contexts = spelled.find(text for own, length in zip(texts, lengths, strict=True) for text in own or [""] * length)
+    return Ratings.from_columns(*columns, features, contexts, [parse_context(text) for text in spelled.ids])
 
 
-def _parse(width: int, user: str, revision: int, features: Any, numbers: str | None, contexts: str | None) -> History:
-    rows = np.fromstring(numbers or "", sep=",").reshape(-1, width)
-    return History(user, revision, features, rows, contexts.split("\n") if contexts and "{" in contexts else None)
+def _numbers(joined: str | None) -> Longs:
+    return np.fromstring(joined or "", np.int64, sep=",")
+
+
+def _parse(user: str, revision: int, features: dict[str, Any], *joined: str | None) -> History:
+    keys, values, times, contexts = joined
+    return History(
+        user,
+        revision,
+        features,
+        _numbers(keys).astype(np.int32),
+        (_numbers(values) / VALUE_UNITS).astype(np.float32),
+        _numbers(times),
+        contexts.split("\n") if contexts and "{" in contexts else None,
+    )
+
+
+NOBODY = _parse("", 0, {}, None, None, None, None)

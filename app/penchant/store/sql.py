@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, TypeDecorator, bindparam, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, Text, TypeDecorator, bindparam, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -53,6 +53,19 @@ def listed(parameter: str, kind: type) -> TableValuedAlias:
 
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     return column.in_(select(listed(parameter, column.type.python_type).c.value))
+
+
+class Textual(FunctionElement[str]):
+    """A number where text is wanted. SQLite converts it by itself, and faster than with a CAST."""
+
+    type = Text()
+    inherit_cache = True
+
+
+@compiles(Textual)
+def _textual(call: Textual, compiler: SQLCompiler, **options: Any) -> str:
+    number = compiler.process(call.clauses, **options)
+    return number if compiler.dialect.name == "sqlite" else f"CAST({number} AS text)"
 
 
 class Now(FunctionElement[int]):

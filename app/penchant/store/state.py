@@ -12,6 +12,7 @@ from penchant.schemas.training import Stats
 from penchant.store.tables import revisions, state, totals, versions
 
 SLOTS = 16
+NARROWEST_SCALE = 0.001
 LOGGED_REVISIONS = 1000
 
 
@@ -105,8 +106,11 @@ def set_scale(conn: Connection, low: float | None, high: float | None, *, may_wi
     low, high = now.rating_min if low is None else low, now.rating_max if high is None else high
     if (low, high) == (now.rating_min, now.rating_max):
         return now
-    if not -limits.RATING_MAGNITUDE <= low < high <= limits.RATING_MAGNITUDE:
-        raise Invalid(f"the scale {low:g} to {high:g} must rise, and stay within ±{limits.RATING_MAGNITUDE:g}")
+    if not -limits.RATING_MAGNITUDE <= low <= high - NARROWEST_SCALE < high <= limits.RATING_MAGNITUDE:
+        raise Invalid(
+            f"the scale {low:g} to {high:g} must rise by {NARROWEST_SCALE} or more,"
+            f" and stay within ±{limits.RATING_MAGNITUDE:g}"
+        )
     stored = read_totals(conn).ratings
     if stored and not (may_widen and low <= now.rating_min and high >= now.rating_max):
         raise Conflict(

@@ -23,21 +23,25 @@ class Snapshot(NamedTuple):
 
 def take(conn: Connection) -> Snapshot:
     now, counts, taken_at = state.read(conn), state.read_totals(conn), clock.now()
-    everyone = list(histories.everyone(conn))
+    live = next(iter(versions.once_live(conn)), None)
+    everyone, late = [], {}
+    for user, (history, keys) in enumerate(
+        histories.everyone(conn, (live.snapshot_at if live else taken_at) + CLOCK_MARGIN)
+    ):
+        everyone.append(history)
+        if len(keys):
+            late[user] = keys
     if not everyone:
         raise ModelError("there are no ratings to train on")
-    rated = np.flatnonzero(np.bincount(np.concatenate([history.rows[:, 0].astype(np.int32) for history in everyone])))
+    rated = np.flatnonzero(np.bincount(np.concatenate([history.item_keys for history in everyone])))
     positions = np.zeros(rated[-1] + 1, np.int32)
     positions[rated] = np.arange(len(rated))
     ratings = histories.as_ratings(everyone, positions.take)
 
-    live = next(iter(versions.once_live(conn)), None)
     fresh = np.zeros(len(ratings), np.bool_)
-    if live:
-        for user, history in enumerate(everyone):
-            if len(late := history.rows[history.rows[:, 3] > live.snapshot_at + CLOCK_MARGIN, 0]):
-                own = slice(*ratings.offsets[user : user + 2])
-                fresh[own] = np.isin(ratings.items[own], positions[late.astype(np.int32)])
+    for user, keys in late.items():
+        own = slice(*ratings.offsets[user : user + 2])
+        fresh[own] = np.isin(ratings.items[own], positions[keys])
 
     catalogue = {entry.key: entry for entry in items.changes_since(conn, None).items}
     entries = [catalogue[key] for key in rated.tolist()]
