@@ -28,7 +28,8 @@ WAITING_BYTES = 128 * 2**20
 
 UPLOAD_BYTES = 2**30
 UNPACKED_BYTES = 8 * 2**30
-PACKING = 200  # how many times its own size a large file may unpack to
+PACKING = 100  # how many times its own size a large file may unpack to
+PARQUET_PACKING = 1000
 SHEET_BYTES = 2**30
 SHEET_CELLS = 20_000_000
 LINE_BYTES = 16 * 2**20

@@ -86,6 +86,8 @@ def test_every_form_gives_the_same_ratings(shelf, form):
         ('item\ttitle\n1\t"Weird Al" Live\n2\t"B\n', '"Weird Al" Live'),
         ('"ISBN";"Book-Title"\n"1";"The \\"One\\"; Two"\n"2";"B"\n', 'The "One"; Two'),
         ("1::Léon, the Pro (1994)::Crime|Drama\n2::B::\n".encode("cp1252"), "Léon, the Pro (1994)"),
+        ('"ISBN";"Book-Title"\n"1";"One\\";Two"\n"2";"B"\n', 'One";Two'),
+        ('item\ttitle\n1\t"Open\n2\t12"\n', '"Open'),
         ("1,2003,Good, Bad\n2,NULL,B\n3,1999,C\n4,2000,D\n", "Good, Bad"),
         ("item,title\n1,'Til Dawn\n2,NA\n", "'Til Dawn"),
         ('{"id": 1, "name": 1984}\n{"id": 2}', "1984"),

@@ -125,6 +125,7 @@ def test_columns_that_keep_rows_apart_are_not_dropped_unasked(shelf):
         ("user,item,rating,score\na,x,4,2\n", "'rating' and 'score' could each be the rating", "rating=rating"),
         ("item,rating,note\nx,4,a\n", "no column for the user", "user=note"),
         ("a,x,2,4\n", "third and fourth columns", "user,item,-,rating"),
+        ("x,4,a\n", "third column is not ratings", "user=3,item=1,rating=2"),
         ("4,a,x\n", "third column is not ratings", "rating,user,item"),
         ("a,x,9,9,4\n", "5 columns cannot be told apart", "user,item,-,-,rating"),
     ],
@@ -135,6 +136,10 @@ def test_columns_that_cannot_be_told_apart_are_named(shelf, content, cause, colu
     assert "--columns" in message
     shelf.load(content, columns=columns)
     assert shelf.triples() == {("a", "x", 4)}
+
+
+def test_positions_do_not_overrule_a_plain_header(shelf):
+    assert "user=item" in shelf.refusal(Invalid, "item,user,rating\nx,a,4\n", columns="user,item,rating")
 
 
 def test_item_ids_before_user_ids_are_noticed(shelf):

@@ -54,6 +54,7 @@ def test_one_date_settles_the_order_of_all(shelf):
     [
         (["01/01/2021", "03/04/2021"], "line 3: date: '03/04/2021'", "day-first", datetime(2021, 1, 1, tzinfo=UTC)),
         (["03/04/2021"], "line 2: date: '03/04/2021'", "month-first", datetime(2021, 3, 4, tzinfo=UTC)),
+        (["21-03-14"], "line 2: date: '21-03-14'", "year-first", DAY),
         (["44269.9375"], "line 2: date: '44269.9375'", "spreadsheet", MOMENT),
         (["43200"], "line 2: date: '43200'", "unix", datetime(1970, 1, 1, 12, tzinfo=UTC)),
     ],

@@ -13,6 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from penchant import limits
 from penchant.api.access import require
+from penchant.api.queries import QueryOf
 from penchant.api.routing import Call, needs, resource
 from penchant.errors import Unavailable, UnsupportedType
 from penchant.files import apart
@@ -20,6 +21,7 @@ from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSum
 from penchant.store import state
 
 router = resource("files")
+lists_query = QueryOf(RecommendationsExport)
 
 MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "parquet": "application/vnd.apache.parquet"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
@@ -31,7 +33,6 @@ def _downloading(csv_example: str) -> dict[str, Any]:
     return {
         "response_class": StreamingResponse,
         "responses": {200: {"content": content}},
-        "openapi_extra": needs("admin"),
     }
 
 
@@ -46,16 +47,22 @@ async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, 
 
 @router.get(
     "/export/recommendations",
-    **_downloading("user,rank,item,title,score,rating,source\nada,1,dune,Dune,0.41,4.2,personal\n"),
+    openapi_extra=needs("admin") | lists_query.openapi,
+    **_downloading("user,rank,item,title,score,rating,source,model_version\nada,1,dune,Dune,0.41,4.2,personal,3\n"),
 )
-def export_recommendations(call: Call, query: Annotated[RecommendationsExport, Query()]) -> StreamingResponse:
+def export_recommendations(call: Call) -> StreamingResponse:
     """Every user's list, as `GET /recommend/{user}` gives it."""
     from penchant.files import exporting
 
+    query = lists_query(call)
     return _download(exporting.export_recommendations(call.service, query), "recommendations", query.format)
 
 
-@router.get("/export/{kind}", **_downloading("user,item,rating,timestamp\nada,alien,5.0,2027-01-15T09:30:00Z\n"))
+@router.get(
+    "/export/{kind}",
+    openapi_extra=needs("admin"),
+    **_downloading("user,item,rating,timestamp,context\nada,alien,5.0,2027-01-15T09:30:00Z,\n"),
+)
 def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
     """A file that `/import` reads back without loss."""
     from penchant.files import exporting

@@ -43,7 +43,7 @@ Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX", he
 Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
 DateForm = Annotated[
     Dates | None,
-    typer.Option(metavar="FORM", help="day-first or month-first for 01/02/2024; unix or spreadsheet for 45323."),
+    typer.Option(metavar="FORM", help="day-first, month-first or year-first; for 45323, unix or spreadsheet."),
 ]
 DecimalMark = Annotated[Decimal | None, typer.Option(help="The decimal mark, which says how to read 1,234.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]

@@ -34,7 +34,7 @@ def check(rows: Rows) -> Spool:
     if "features" in roles:
         fields["features"] = table.text(roles["features"])
     elif not table.typed:
-        totals = pl.col(role).str.contains(_TOTALS) & (pl.col(LINE) == table.survey(pl.col(LINE).max())[0])
+        totals = pl.col(role).str.contains(_TOTALS) & (pl.col(LINE) == table.survey(pl.col(LINE).max().fill_null(0))[0])
         checks.append((totals, roles[role], "starts a row of totals"))
         checks.append(
             (pl.col(key(roles[role])).str.contains(r"^[-–—:+]+$"), roles[role], "is a placeholder, not an id")

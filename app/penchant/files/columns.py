@@ -68,6 +68,7 @@ def _listing(table: Table) -> str:
 def _find(table: Table, name: str, option: str) -> int:
     exact = [at for at, own in enumerate(table.names) if own == name]
     found = exact or [at for at, own in enumerate(table.names) if names.plain(own) == names.plain(name)]
+    found = found or [at for at in range(len(table.names)) if str(at + 1) == name]
     if len(found) != 1:
         raise Invalid(f"{option}: {len(found) or 'no'} columns are named {name!r}; the file has {_listing(table)}")
     return found[0]
@@ -96,6 +97,11 @@ def _as_told(table: Table, kind: Kind, entries: list[str], layout: Layout) -> No
     for column, name in enumerate(entries):
         if name in roles and layout.roles.setdefault(name, column) != column:
             raise Invalid(f"--columns: {name} is there twice")
+        if name in roles and (usual := _surely(table.names[column], kind)) not in (None, name):
+            raise Invalid(
+                f"--columns goes by position, and would take the column of the {usual} for the {name}; if that is"
+                f" meant, write {name}={table.names[column]}, and so on"
+            )
         if name not in SKIP and (name not in roles or not table.headed):
             table.names[column] = name
 
@@ -158,15 +164,16 @@ def _by_name(table: Table, kind: Kind, layout: Layout) -> None:
     if kind == "ratings":
         _join_clock(table, layout)
         _complete(table, layout)
-    elif not told and {"user", "item", "rating"} <= _usual(table):
+    elif not told and {"user", "item", "rating"} <= {_surely(name, "ratings") for name in table.names}:
         role = names.REQUIRED[kind][0]
         name = table.names[layout.roles[role]]
         raise Invalid(f"the file looks like ratings; leave out --kind, or else pass --columns {role}={name}")
 
 
-def _usual(table: Table) -> set[str]:
-    """The fields of a rating that the header names beyond doubt."""
-    return {role for role, rank in (names.meaning(name, "ratings") for name in table.names) if role and not rank}
+def _surely(name: str, kind: Kind) -> str | None:
+    """The field that a column's name stands for beyond doubt."""
+    role, rank = names.meaning(name, kind)
+    return None if rank else role
 
 
 def _could_hold(table: Table, column: int, role: str, rank: int) -> bool:
@@ -181,7 +188,7 @@ def _could_hold(table: Table, column: int, role: str, rank: int) -> bool:
 
 def _join_clock(table: Table, layout: Layout) -> None:
     """A date in one column, and its time of day in another."""
-    if (dates := layout.roles.get("timestamp")) is None or names.meaning(table.names[dates], "ratings")[1] == 0:
+    if (dates := layout.roles.get("timestamp")) is None or _surely(table.names[dates], "ratings"):
         return
     for column in _free(table, layout):
         if names.plain(table.names[column]) == "time" and table.every(

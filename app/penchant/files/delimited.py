@@ -77,16 +77,31 @@ def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[
                 lines.append(more)
             yield lines[at]
 
-    at = 0
+    at = width = 0
     while (start := at) < len(lines):
         reader = csv.reader(source(start), delimiter=separator, skipinitialspace=True, strict=True)
         try:
             while at < len(lines):
-                yield at + 1, next(reader), None
-                at = start + reader.line_num
+                cells = next(reader)
+                end = start + reader.line_num
+                if (
+                    (len(cells) != width or end > at + 1)
+                    and width
+                    and _is_misread(cells, lines[at:end], separator, width)
+                ):
+                    raise csv.Error
+                yield at + 1, cells, None
+                at, width = end, len(cells)
         except csv.Error:
             yield at + 1, *_loosely(lines[at], separator)
             at += 1
+
+
+def _is_misread(cells: list[str], spanned: list[str], separator: str, width: int) -> bool:
+    """Whether a stray or escaped quote has split a row, or swallowed rows, although the rules of CSV allow it."""
+    if len(cells) != width:
+        return (len(spanned) > 1 or '\\"' in spanned[0]) and len(_loosely(spanned[0], separator)[0]) == width
+    return separator in "\t|" and all(line.count(separator) == width - 1 for line in spanned)
 
 
 def _loosely(line: str, separator: str) -> tuple[list[str], str | None]:

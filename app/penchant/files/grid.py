@@ -36,7 +36,8 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
 
 def named_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, int | None]:
     """How many fields the likeliest header names, and its line."""
-    given = {names.plain(entry.rpartition("=")[2]): entry for entry in options.columns}
+    told = (entry.rpartition("=")[2] for entry in options.columns)
+    given = {names.plain(name): name for name in told if re.search(r"[^\W\d_]", name)}
     best: tuple[int, int | None] = 0, None
     widest = 0
     for line, cells in rows.items():
@@ -58,15 +59,20 @@ def read(blocks: Iterator[pl.DataFrame], table: Table, kind: Kind, options: Impo
         raise Invalid("the file is empty")
     start, table.headed = _start(rows, kind, options)
     below = [cells for line, cells in rows.items() if line >= start]
-    check_width(width := len(rows[start]) if table.headed else usual_width(below)[0])
-    table.names = list(rows[start]) if table.headed else [f"column_{at + 1}" for at in range(width)]
+    width = usual_width(below)[0]
+    if table.headed:
+        commented = table.separator == " " and rows[start][0] == "#"
+        commented = commented and len(rows[start]) > usual_width(below[1:])[0]
+        table.names, width = list(rows[start][commented:]), len(rows[start]) - commented
+    check_width(width)
+    table.names = table.names or [f"column_{at + 1}" for at in range(width)]
     if above := len(rows) - len(below):
         table.notes.append(f"The table starts at {table.unit} {start}; passed over the {above} above it")
-    open_ended = not table.headed and kind == "items" and all(_is_number(cells[1]) for cells in below[:5] if width == 3)
+    open_ended = not table.headed and kind == "items" and width == 3 and _mostly_numbers(below, 1)
     first = first.filter(pl.col(LINE) >= start + table.headed)
     for block in itertools.chain([first], blocks):
         for part in block.iter_slices(CHUNK_CELLS // width) if block.height else [block]:
-            _append(table.chunks, part, table, open_ended and width == 3)
+            _append(table.chunks, part, table, open_ended)
     return table
 
 
@@ -80,12 +86,11 @@ def _start(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[in
     if line and (named > 1 or line >= top):
         return line, True
     cells, rest = rows[top], [row for at, row in rows.items() if at > top]
-    numeric = [
-        at for at in range(len(cells)) if 2 * sum(_is_number("".join(row[at : at + 1])) for row in rest) > len(rest)
-    ]
-    if options.header or (numeric and not any(map(_is_number, cells)) and not re.search(r"\d", cells[0])):
+    check_width(len(cells))
+    wordy = not (any(map(_is_number, cells)) or re.search(r"\d", cells[0]))
+    if options.header or (wordy and any(_mostly_numbers(rest, column) for column in range(len(cells)))):
         return top, True
-    if options.columns or any(map(_is_number, cells)) or re.search(r"\d", cells[0]) or kind == "ratings":
+    if options.columns or not wordy or kind == "ratings":
         return top, False
     raise Invalid(
         f"cannot tell whether line {top} ({', '.join(cells)[:200]}) names the columns; pass --no-header if it is data,"
@@ -95,6 +100,10 @@ def _start(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[in
 
 def _is_number(cell: str) -> bool:
     return len(cell) < 40 and bool(_NUMBER.fullmatch(cell))
+
+
+def _mostly_numbers(rows: Sequence[Row], column: int) -> bool:
+    return 2 * sum(_is_number(cells[column]) for cells in rows if column < len(cells)) > len(rows)
 
 
 def _append(chunks: Spool, block: pl.DataFrame, table: Table, open_ended: bool) -> None:

@@ -22,7 +22,8 @@ from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
 
 PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}
-SHARED_PART = 0.025  # of that, while others are writing too
+SHARED_PART = 0.05  # of that, while others are writing too
+SHARED_SECONDS = 2  # how long after another's write that holds
 PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would miss a shorter gap
 
 
@@ -72,7 +73,7 @@ def _store(
     def write_part(conn: Connection, part: pl.DataFrame) -> tuple[state.Totals, Written, state.Totals]:
         return state.read_totals(conn), write(conn, part), state.read_totals(conn)
 
-    done, left_at, shared_until = 0, None, 0.0
+    done, left_at, shared_until = 0, None, time.monotonic() + 0.1  # long enough to notice steady writes
     for frame in checked:
         while frame.height:
             progress(done / checked.rows, "storing")
@@ -80,7 +81,7 @@ def _store(
             part, frame = frame.head(size), frame.slice(size)
             found, written, left = db.write(write_part, part)
             if left_at not in (None, found):
-                shared_until = time.monotonic() + 2
+                shared_until = time.monotonic() + SHARED_SECONDS
             done, left_at = done + part.height, left
             for outcome, count in written:
                 setattr(summary, outcome, getattr(summary, outcome) + count)

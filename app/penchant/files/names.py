@@ -23,7 +23,7 @@ def _with(nouns: str, endings: str) -> str:
 _USER = (
     f"user uid custid {_with(f'user {_PEOPLE}', 'id')}",
     f"{_PEOPLE} {_with(f'user {_PEOPLE}', 'no number key code idx')}",
-    f"username {_with(f'{_PEOPLE} profile', 'name')} email",
+    f"username {_with(f'{_PEOPLE} profile', 'name')} email emailaddress",
 )
 _ITEM = (
     f"item iid {_with(f'item {_THINGS}', 'id')}",

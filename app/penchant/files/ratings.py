@@ -113,7 +113,7 @@ def _context(packed: str | None, flat: bytes) -> tuple[str | None, str | None]:
 
 def _refuse_another_scale(rows: Rows, bounds: Bounds, low: float, high: float, strays: int) -> None:
     few = strays <= 1 + STRAY_SHARE * rows.summary.rows
-    if (rows.options.skip_invalid and (few or rows.options.scale)) or bounds == ANY_RATING:
+    if (rows.options.skip_invalid and (few or rows.options.scale)) or max(-low, high) > ANY_RATING.high:
         return
     ends = (low, high) if low < high else (min(low, bounds.low), max(high, bounds.high))
     holding = f"{math.floor(2 * ends[0]) / 2:.12g} {math.ceil(2 * ends[1]) / 2:.12g}"

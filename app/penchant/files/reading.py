@@ -25,7 +25,8 @@ _DAMAGE = (
 
 
 def read(path: Path, kind: Kind, options: ImportOptions, scratch: Path) -> Table:
-    most = min(limits.UNPACKED_BYTES, ALWAYS_UNPACKED + limits.PACKING * path.stat().st_size)
+    packing = limits.PARQUET_PACKING if _magic(path) == b"PAR1" else limits.PACKING
+    most = min(limits.UNPACKED_BYTES, ALWAYS_UNPACKED + packing * path.stat().st_size)
     try:
         path = _unpacked(path, scratch / "unpacked", most)
         magic = _magic(path)
@@ -34,7 +35,9 @@ def read(path: Path, kind: Kind, options: ImportOptions, scratch: Path) -> Table
         if magic == b"PK\3\4":
             return _read_workbook(path, kind, options, scratch, min(most, limits.SHEET_BYTES))
     except _DAMAGE as error:
-        raise Invalid(f"the file is damaged or cut short: {str(error).partition(chr(10))[0]}") from None
+        raise Invalid(
+            f"the file cannot be read, and may be damaged or cut short: {str(error).partition(chr(10))[0]}"
+        ) from None
     if magic in _OTHER_FORMATS:
         raise Invalid(f"the file is {_OTHER_FORMATS[magic]}; save the table as xlsx or CSV")
     return _read_text(path, kind, options, scratch)
@@ -85,6 +88,8 @@ def _read_text(path: Path, kind: Kind, options: ImportOptions, scratch: Path) ->
     encoding = options.encoding or text.encoding_of(path)
     with text.opened(path, encoding) as file:
         head = file.read(delimited.SAMPLE_SIZE)
+    if 4 * head.count("\0") > len(head):
+        raise Invalid("the file is not text, or is UTF-16 without a byte-order mark; if so, pass --encoding utf-16-le")
     with text.opened(path, encoding) as file:
         if text.is_json(head):
             return records.read_json(file, head, Table(f" ({encoding})", [], Spool(scratch), typed=True))

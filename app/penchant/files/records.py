@@ -109,7 +109,8 @@ def read_parquet(path: Path, table: Table, most_bytes: int) -> Table:
     check_size(file.select(pl.len()).collect().item() * len(schema), most_bytes)
     size, batches = 0, file.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 10))
     for batch in itertools.chain([schema.to_frame()], batches):
-        check_size(size := size + int(batch.estimated_size()), most_bytes)
+        texts = batch.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())  # repeats share their memory
+        check_size(size := size + int(batch.estimated_size()) + sum(map(sum, texts.rows())), most_bytes)
         rows = batch.select(*cells, pl.lit(None, pl.String).alias(FAULT))
         table.chunks.append(rows.with_row_index(LINE, table.chunks.rows + 1))
     return table

@@ -23,6 +23,7 @@ _CLOCK = (
 _FILLER = r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|at|of)\b"
 _UNORDERED = r"^(\d\d?) (\d\d?) (\d{4}|\d\d)$"
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[Tt ]?([0-2]\d)([0-5]\d)([0-5]\d)[Zz]?)?$"
+_ORDERS = {"day-first": "%d %m %y", "month-first": "%m %d %y", "year-first": "%y %m %d"}
 _DATES = {
     r"^\d{4} \d\d? \d\d?$": "%Y %m %d",
     r"^\d{4} [a-z]+ \d\d?$": "%Y %B %d",
@@ -94,7 +95,8 @@ class Times:
         parts = text.select(date=_date_part(pl.col("text")), clock=pl.col("text").str.extract_groups(_CLOCK))
         date, formats = pl.col("date"), dict(_DATES)
         if parts.select(date.str.contains(_UNORDERED).any()).item():
-            formats |= {r"^\d\d? \d\d? \d{4}$": f"{self._order} %Y", r"^\d\d? \d\d? \d\d$": f"{self._order} %y"}
+            order = _ORDERS[self._order]
+            formats |= {r"^\d\d? \d\d? \d{4}$": order.replace("y", "Y"), r"^\d\d? \d\d? \d\d$": order}
         days = pl.coalesce(
             pl.when(date.str.contains(shape)).then(date).str.to_date(form, strict=False)
             for shape, form in formats.items()
@@ -120,16 +122,18 @@ class Times:
 
     @cached_property
     def _order(self) -> str:
-        if self._given in ("day-first", "month-first"):
-            return "%d %m" if self._given == "day-first" else "%m %d"
+        if self._given in _ORDERS:
+            return self._given
         date = _date_part(_lowered(self._text))
         one, two = (date.str.extract(_UNORDERED, group).cast(pl.Int64, strict=False) for group in (1, 2))
         day_first = self._table.first(self._column, one.is_between(13, 31) & (two <= 12))
         month_first = self._table.first(self._column, two.is_between(13, 31) & (one <= 12))
         settle = "pass --dates day-first or --dates month-first"
+        if cell := self._table.first(self._column, self._text.str.contains(r"^\d\d-\d\d-\d\d\b")):
+            raise Invalid(f"{cell} could have the year first or last; {settle}, or else --dates year-first")
         if day_first and month_first:
             raise Invalid(f"{day_first} has the day first, but {month_first} has the month first; {settle}")
         if not (day_first or month_first) and (cell := self._table.first(self._column, one != two)):
             raise Invalid(f"{cell} could have the day or the month first; {settle}")
         self._table.notes.append(f"Dates have the {'month' if month_first else 'day'} first")
-        return "%m %d" if month_first else "%d %m"
+        return "month-first" if month_first else "day-first"

@@ -11,7 +11,7 @@ from penchant.schemas.serving import RecommendQuery
 
 Kind = Literal["ratings", "items", "users"]
 Format = Literal["csv", "jsonl", "parquet"]
-Dates = Literal["day-first", "month-first", "unix", "spreadsheet"]
+Dates = Literal["day-first", "month-first", "year-first", "unix", "spreadsheet"]
 Decimal = Literal["point", "comma"]
 
 
@@ -108,4 +108,6 @@ class ExportQuery(Input):
 
 
 class RecommendationsExport(ExportQuery, RecommendQuery):
-    explain: Literal[False] = Field(False, description="A row has no place for reasons.")
+    explain: Annotated[Literal[False], BeforeValidator(lambda given: given not in (False, "false"))] = Field(
+        False, description="A row has no place for reasons."
+    )
