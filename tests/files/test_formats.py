@@ -159,6 +159,8 @@ def test_two_fitting_sheets_need_a_choice(shelf):
         ('{"user": true, "item": 1, "rating": 4}', "line 1: user: 'true' is not an id"),
         ('{"user": 1, "item": 1, "rating": true}', "line 1: rating: 'true' is not a number"),
         (f'{PLAIN}a,"b,4\nc,d,5\n', "line 4: has a quote that is not closed"),
+        (PLAIN + 'a",b,"c\n' * 5000, "quotes are left open"),
+        (SAVED["xlsx"][:200] + SAVED["xlsx"][220:], "damaged"),
         (f"{PLAIN}a,b,4,5\n", "line 4: has 4 cells"),
         (f"{PLAIN}a,9.78044E+12,4\n", "spreadsheet has rounded"),
     ],

@@ -4,17 +4,20 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TextIO
 
 import polars as pl
 
+from penchant.errors import Invalid
 from penchant.files import grid, text
 from penchant.files.grid import CELLS
-from penchant.files.table import FAULT, LINE
+from penchant.files.table import FAULT, LINE, quoted
 from penchant.schemas.files import ImportOptions, Kind
 
 SEPARATORS = {"\t": "tabs", "::": "::", ";": "semicolons", ",": "commas", "|": "pipes", " ": "spaces"}
 SAMPLE_SIZE = 2**16
+LONGEST_CELL_LINES = 5000
 _SECTION = r"^(\d+):\s*$"
 
 
@@ -77,24 +80,23 @@ def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[
                 lines.append(more)
             yield lines[at]
 
-    at = width = 0
+    at = width = reread = 0
     while (start := at) < len(lines):
-        reader = csv.reader(source(start), delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            while at < len(lines):
-                cells = next(reader)
+        spanned = itertools.islice(source(start), len(lines) - start + LONGEST_CELL_LINES)
+        reader = csv.reader(spanned, delimiter=separator, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            for cells in reader:
                 end = start + reader.line_num
-                if (
-                    (len(cells) != width or end > at + 1)
-                    and width
-                    and _is_misread(cells, lines[at:end], separator, width)
-                ):
-                    raise csv.Error
+                if (len(cells) != width or end > at + 1) and _is_misread(cells, lines[at:end], separator, width):
+                    break
                 yield at + 1, cells, None
                 at, width = end, len(cells)
-        except csv.Error:
-            yield at + 1, *_loosely(lines[at], separator)
-            at += 1
+                if at == len(lines):
+                    return
+        if (reread := reread + start + reader.line_num - at) > 10 * len(lines) + LONGEST_CELL_LINES and file:
+            raise Invalid(f"quotes are left open all through the file, as in {quoted(lines[at])}")
+        yield at + 1, *_loosely(lines[at], separator)
+        at += 1
 
 
 def _is_misread(cells: list[str], spanned: list[str], separator: str, width: int) -> bool:

@@ -1,6 +1,8 @@
 """Tells a file's format from its content, unpacks it within the limits, and reads it into a table."""
 
+import errno
 import gzip
+import lzma
 import zipfile
 import zlib
 from pathlib import Path
@@ -19,7 +21,7 @@ from penchant.schemas.files import ImportOptions, Kind
 ALWAYS_UNPACKED = 32 * 2**20
 _OTHER_FORMATS = {b"\xd0\xcf\x11\xe0": "an xls or password-protected workbook", b"%PDF": "a PDF document"}
 _DAMAGE = (
-    *(gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError),
+    *(OSError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeError),
     *(fastexcel.FastExcelError, pl.exceptions.PolarsError, pl.exceptions.PanicException),
 )
 
@@ -35,6 +37,8 @@ def read(path: Path, kind: Kind, options: ImportOptions, scratch: Path) -> Table
         if magic == b"PK\3\4":
             return _read_workbook(path, kind, options, scratch, min(most, limits.SHEET_BYTES))
     except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk's fault, not the file's
+            raise
         raise Invalid(
             f"the file cannot be read, and may be damaged or cut short: {str(error).partition(chr(10))[0]}"
         ) from None

@@ -89,6 +89,7 @@ class ImportSummary(Written):
         """For people to read."""
         columns = (role if name == role else f"{role} = {name}" for role, name in self.columns.items())
         outcomes = self.model_dump(include={"created", "updated", "unchanged"})
+        outcomes = outcomes if any(outcomes.values()) else {}
         outcomes |= {name: count for name, count in self if name in ("replaced", "skipped") and count}
         lists = {
             "Columns": columns,
