@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant_models import lists
 from penchant_models.data import Floats, Indices
 from penchant_models.fitted import RatingModel
-from penchant_models.lists import Query, Scorer, Taste
 from penchant_models.ranker import Ranker
+from penchant_models.ranking import scoring
 from penchant_models.ranking.history import current
 from penchant_models.ranking.likeness import by_features
+from penchant_models.ranking.query import Query
+from penchant_models.ranking.scoring import Scorer, Taste
 
 REASONS = 3
 TRIED = 4  # ratings for each item
@@ -39,7 +40,7 @@ def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, qu
     scores, boosts = scorer.scores(items), np.ones(len(items)) if query.boost is None else query.boost[items]
     for source in list(dict.fromkeys(tried.ravel().tolist()))[: max(MOST_ROWS // len(ratings), TRIED)]:
         item, value = int(ratings.items[rows[source]]), float(ratings.values[rows[source]])
-        without = lists.taste(ranker, model, ratings.where(ratings.items != item))
+        without = scoring.taste(ranker, model, ratings.where(ratings.items != item))
         places = np.flatnonzero((tried == source).any(axis=0))
         drops = scores[places] - Scorer(ranker, model, without, query).scores(items[places])
         for place, drop in zip(places, drops, strict=True):
@@ -53,10 +54,12 @@ def _estimates(scorer: Scorer, taste: Taste, sources: Indices, values: Floats, i
 
     A rating with the residual e moves the user's vector by about Σ y e / noise, where Σ is the vector's covariance.
     """
-    ranker, model, profile, mix = scorer.ranker, scorer.model, scorer.profile, scorer.ranker.settings
+    ranker, model, profile, mix = scorer.ranker, scorer.model, taste.profile, scorer.ranker.settings
     covariance, noise = model.covariance(taste.ratings)
     residuals = model.response.score_for(values) - model.scores(scorer.line, sources)
-    moves: Floats = (model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T
+    moves = np.asarray(
+        (model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T, np.float32
+    )
     if scorer.order == "rating":
         return moves
     moves *= mix.liking * (1 - model.link.likes(model.scores(scorer.line, items))) / model.link.like_softness

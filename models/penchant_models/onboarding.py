@@ -9,14 +9,13 @@ import numpy as np
 
 from penchant_models.data import Floats
 from penchant_models.fitted import RatingModel
-from penchant_models.lists import Query, Ranked, Scorer, Taste
 from penchant_models.ranker import Ranker
-from penchant_models.ranking.query import Sieve
+from penchant_models.ranking.query import Query, Ranked, Sieve
+from penchant_models.ranking.scoring import Scorer, Taste
 
 POOL = 300  # items considered beyond those asked for
 BEST_KNOWN = 0.5  # the chance that a user can rate the item that they are likeliest to know
 PLANNED = 50  # later questions do not allow for one another
-POWER = 1.0
 
 
 def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> Ranked:
@@ -24,13 +23,14 @@ def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) ->
     items, affinities, _ = ranker.strongest(taste.profile, sieve, query.n + POOL)
     by_position = np.argsort(items)
     items, affinities = items[by_position], affinities[by_position]
-    known = BEST_KNOWN * (affinities / affinities.max(initial=0)) ** POWER
+    fame = np.sqrt(affinities * ranker.prior.popularity.take(items, mode="clip"))
+    known = BEST_KNOWN * fame / fame.max(initial=0)
     covariance, noise = model.covariance(taste.ratings)
     noises = noise + model.row_variances(items) @ np.square(taste.vector)
     gains = _gains(model.rows(items), known, covariance, noises, min(query.n, PLANNED))
     best = np.argsort(-gains, kind="stable")[: query.n]
     ratings = Scorer(ranker, model, taste, query).ratings(items[best])
-    return Ranked(items[best], gains[best], ratings, np.full(len(best), taste.source, np.int8))
+    return Ranked.of(items[best], gains[best], ratings, taste.source)
 
 
 def _gains(rows: Floats, known: Floats, covariance: Floats, noises: Floats, turns: int) -> Floats:

@@ -14,16 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from penchant_models.data import Features, Floats, Indices, Ratings, read_only
-from penchant_models.kernels import affinity
-from penchant_models.kernels.affinity import CHANNELS
+from penchant_models.kernels import affinity, history
 from penchant_models.ranking.content import Content
 from penchant_models.ranking.cut import EVERYTHING, Shortlist
-from penchant_models.ranking.history import LONGEST, Levels
+from penchant_models.ranking.history import LONGEST, Levels, columns
 from penchant_models.ranking.links import Links, scratch
 from penchant_models.ranking.mix import Mix, shares, stretch
 from penchant_models.ranking.query import Sieve
-
-_NO_MASK, _NO_BOOST = read_only(np.empty(0, bool)), read_only(np.empty(0, np.float32))
 
 
 class Profile(NamedTuple):
@@ -81,32 +78,28 @@ class Ranker:
         return replace(self, prior=Prior.of(roots**2 / (roots**2).sum(), roots.mean() / roots))
 
     def profile(self, ratings: Ratings) -> Profile:
-        items, views = self.levels.history(ratings)
-        row = self._shares[len(items)]
-        return Profile(items, views @ row[:-1].reshape(CHANNELS, -1).T, float(row[-1]))
+        return Profile(*history.profile(*columns(ratings), self.levels.parts, self.shares))
 
     def strongest(self, profile: Profile, sieve: Sieve, count: int) -> Shortlist:
         """The items with the highest affinity × boost of those that pass the sieve."""
-        allowed = _NO_MASK if sieve.allowed is None else read_only(sieve.allowed)
-        boost = _NO_BOOST if sieve.boost is None else read_only(np.asarray(sieve.boost, np.float32))
-        arrays = *self._arrays, scratch(self.size), sieve.skip, allowed, boost
-        items, values = affinity.strongest(tuple(profile), *arrays, min(count, self.size + 1))
+        arrays = *self.arrays, scratch(self.size), sieve.skip, *sieve.arrays()
+        items, values = affinity.strongest(profile[:], *arrays, min(count, self.size + 1))
         if items[0] >= 0:
             return Shortlist(items, values, float(values[0]))
         return Shortlist(items[items >= 0], values[items >= 0], EVERYTHING)
 
     def affinities(self, profile: Profile, items: Indices) -> Floats:
-        return affinity.affinities(tuple(profile), *self._arrays, scratch(self.size), items)
+        return affinity.affinities(profile[:], *self.arrays, scratch(self.size), items)
 
     def match(self, profile: Profile, items: Indices) -> Floats:
         """How well the items' features match the history's, from 0 to 1."""
-        return self.content.match(profile.items, profile.weights.sum(axis=1), items)
+        return self.content.match(profile.items, profile.weights, items)
 
     @cached_property
-    def _arrays(self) -> tuple[affinity.Table, affinity.Patterns, affinity.Prior]:
+    def arrays(self) -> tuple[affinity.Table, affinity.Patterns, affinity.Prior]:
         return self.links.table.parts, self.links.patterns, self.prior.parts
 
     @cached_property
-    def _shares(self) -> Floats:
-        """By the length of the history."""
+    def shares(self) -> Floats:
+        """Of the signals, for each length of history."""
         return shares(np.array(self.settings.levels), np.array(self.settings.slopes), stretch(np.arange(LONGEST + 1)))

@@ -9,7 +9,9 @@ from penchant_models import list_metrics
 from penchant_models.config import Effort
 from penchant_models.data import Indices, Ratings
 from penchant_models.fitted import RatingModel
+from penchant_models.kernels.history import weigh
 from penchant_models.ranker import Ranker
+from penchant_models.ranking.history import columns
 from penchant_models.ranking.likelihood import Lesson, learn
 from penchant_models.ranking.query import Sieve
 
@@ -46,12 +48,13 @@ def _lesson(ranker: Ranker, model: RatingModel, ratings: Ratings, sieve: Sieve, 
     hits = (items[:, None] == wanted).any(axis=1)
     if not hits.any():
         return None
-    sources, views = ranker.levels.history(ratings)
+    sources, views = weigh(*columns(ratings), ranker.levels.parts)
     likes = model.link.likes(model.scores(model.line(model.fold_in(ratings).vectors[0]), items))
+    matches = ranker.match(profile, items) if ranker.content else np.zeros_like(likes)
     return Lesson(
         length=len(sources),
         linked=(views.T @ ranker.links.between(sources, items)).reshape(-1, len(items)),
         popularity=ranker.prior.popularity[items],
-        factors=np.vstack((ranker.traits[items].T, np.log(likes), ranker.match(profile, items))),
+        factors=np.vstack((ranker.traits[items].T, np.log(likes), matches)),
         wanted=hits / list_metrics.DISCOUNTS[: len(wanted)].sum(),
     )

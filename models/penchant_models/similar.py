@@ -13,12 +13,12 @@ from penchant_models import lists
 from penchant_models.data import FEATURES, PERSONAL, Floats, Indices, Ratings
 from penchant_models.fitted import RatingModel
 from penchant_models.kernels.affinity import CHANNELS
-from penchant_models.lists import Query, Ranked
 from penchant_models.ranker import Profile, Ranker
 from penchant_models.ranking import likeness
 from penchant_models.ranking.cut import Shortlist, cut
 from penchant_models.ranking.links import AFTER, BEFORE, REGRESSION, TOGETHER
-from penchant_models.ranking.query import Sieve
+from penchant_models.ranking.query import Query, Ranked, Sieve
+from penchant_models.ranking.scoring import Scorer
 
 BY_FEATURES, BY_FACTORS = 3.0, 1.5
 TRUSTED = 5  # ratings at which trust is a half
@@ -43,12 +43,12 @@ def similar_to(ranker: Ranker, model: RatingModel, item: int, query: Query) -> R
         )
         if described:
             exponents += BY_FEATURES * (2 - trust) * (likeness.by_features(ranker.content, item, items) - 1)
-        return np.exp(exponents)
+        return np.asarray(np.exp(exponents))
 
     def shortlist(length: int) -> Shortlist:
         items, values, ceiling = level.strongest(profile, sieve, length)
         return Shortlist(items, values * discount(items), ceiling)
 
     items, scores, _ = cut(shortlist, query)
-    ratings = lists.Scorer(ranker, model, nobody, query).ratings(items)
-    return Ranked(items, scores, ratings, np.full(len(items), PERSONAL if trust else FEATURES, np.int8))
+    ratings = Scorer(ranker, model, nobody, query).ratings(items)
+    return Ranked.of(items, scores, ratings, PERSONAL if trust else FEATURES)

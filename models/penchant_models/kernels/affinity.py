@@ -11,7 +11,7 @@ from penchant_models.data import Floats, Indices, Longs, Mask
 from penchant_models.kernels.heap import replace_least
 from penchant_models.kernels.lanes import kernel, step
 
-MATRICES = 4  # sparse ones, stacked in one table
+MATRICES = 4  # sparse ones, in one table: an item's row of each, then the next item's
 RANKS = (8, 16, 32)  # the low-rank term, cut at each of these
 CHANNELS = MATRICES + len(RANKS)
 SKIPPED = np.float32(-1e30)
@@ -33,11 +33,10 @@ def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> 
             continue
         for matrix in range(MATRICES):
             weight = weights[term, matrix]
-            if weight > 0:
-                first, last = starts[matrix * trained + item], starts[matrix * trained + item + 1]
-                additions += last - first
-                for at in range(np.uintp(first), np.uintp(last)):
-                    sums[np.uint32(columns[at])] += weight * values[at]
+            first, last = starts[MATRICES * item + matrix], starts[MATRICES * item + matrix + 1]
+            additions += last - first
+            for at in range(np.uintp(first), np.uintp(last)):
+                sums[np.uint32(columns[at])] += weight * values[at]
         slot = slots[item]
         if slot >= 0:
             for band, rank in enumerate(RANKS):
@@ -52,9 +51,9 @@ def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> 
 
 
 @step
-def _affinity(item: int, total: float, share: float, prior: Prior) -> float:
+def _affinity(item: int, total: np.float32, share: float, prior: Prior) -> float:
     popularity, appeal, order = prior
-    row = np.uintp(min(item, len(order)))
+    row = np.uintp(item if item < len(order) else len(order))
     return appeal[row] * (np.float32(share) * popularity[row] + max(total, np.float32(0)))  # type: ignore[no-any-return]
 
 
@@ -66,18 +65,23 @@ def _offer(item: int, value: float, allowed: Mask, boost: Floats, best: Indices,
         replace_least(best, values, item, value)
 
 
+@step
+def _few(additions: int, sums: Floats) -> bool:
+    """Whether walking the history's links again is quicker than a sweep of all the items."""
+    return 4 * additions < len(sums)
+
+
 @kernel
 def _reached(terms: Terms, table: Table, patterns: Patterns, additions: int) -> Indices:
     """The items that `_add_links` added to, with repeats."""
-    (items, weights, _), (starts, columns, _), (head, slots, _, _) = terms, table, patterns
+    items, starts, columns, head, slots = terms[0], table[0], table[1], patterns[0], patterns[1]
     reached, count = np.empty(additions, np.int32), 0
     for item in head:
         reached[count], count = item, count + 1
-    for term, item in enumerate(items):
-        for matrix in range(MATRICES):
-            if item < len(slots) and weights[term, matrix] > 0:
-                for at in range(starts[matrix * len(slots) + item], starts[matrix * len(slots) + item + 1]):
-                    reached[count], count = columns[at], count + 1
+    for item in items:
+        if item < len(slots):
+            for at in range(starts[MATRICES * item], starts[MATRICES * (item + 1)]):
+                reached[count], count = columns[at], count + 1
     return reached
 
 
@@ -118,13 +122,20 @@ def strongest(
                 sums[item] = 0
 
     # Then whatever else the history lifted, by the shorter way.
-    reached = _reached(terms, table, patterns, additions) if additions < trained else best
-    for at in range(min(additions, trained)):
-        item = reached[at] if additions < trained else at
-        total = sums[np.uintp(item)]
-        if total > 0:
-            _offer(item, _affinity(item, total, share, prior), allowed, boost, best, values)
-        sums[np.uintp(item)] = 0
+    if _few(additions, sums):
+        for item in _reached(terms, table, patterns, additions):
+            if sums[item] > 0:
+                _offer(item, _affinity(item, sums[item], share, prior), allowed, boost, best, values)
+            sums[item] = 0
+    else:
+        for item in range(trained):  # apart from the offers, so that it vectorises
+            value = _affinity(item, sums[item], share, prior)
+            sums[item] = value if sums[item] > 0 else SKIPPED
+        for item in range(trained):
+            if sums[item] * most_boost > values[0] and sums[item] > 0:
+                _offer(item, sums[item], allowed, boost, best, values)
+        for item in range(trained):
+            sums[item] = 0
     for item in skip:
         if 0 <= item < len(sums):
             sums[item] = 0
@@ -137,8 +148,12 @@ def affinities(terms: Terms, table: Table, patterns: Patterns, prior: Prior, sum
     values = np.empty(len(items), np.float32)
     for at, item in enumerate(items):
         values[at] = _affinity(item, sums[item], terms[2], prior)
-    for item in _reached(terms, table, patterns, additions):
-        sums[item] = 0
+    if _few(additions, sums):
+        for item in _reached(terms, table, patterns, additions):
+            sums[item] = 0
+    else:
+        for item in range(len(sums)):
+            sums[item] = 0
     return values
 
 
@@ -151,7 +166,7 @@ def read_links(sources: Indices, targets: Indices, table: Table, sums: Floats, f
         sums[item] = place + 1
     for source, item in enumerate(sources):
         for matrix in range(MATRICES if item < trained else 0):
-            for at in range(np.uintp(starts[matrix * trained + item]), np.uintp(starts[matrix * trained + item + 1])):
+            for at in range(np.uintp(starts[MATRICES * item + matrix]), np.uintp(starts[MATRICES * item + matrix + 1])):
                 place = int(sums[np.uint32(columns[at])])
                 if place > 0:
                     found[matrix, source, place - 1] = values[at]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
+from penchant_models.kernels.affinity import CHANNELS, Terms
 from penchant_models.kernels.lanes import kernel
 
 SPANS = (1e6, 20.0, 5.0, 1.2)  # the ages, in ratings since, at which a weight falls to 1/e
@@ -12,16 +13,17 @@ HIGHEST = 3.0  # standardised rating that counts
 NEGLIGIBLE = 1e-9
 _RATIOS = np.exp(-1 / np.array(SPANS))
 
+Levels = tuple[float, float, float, float]  # the ratings that are disliked and accepted, their mean and deviation
+
 
 @kernel
-def weigh(
-    items: Indices, values: Floats, times: Longs, disliked: float, accepted: float, mean: float, deviation: float
-) -> tuple[Indices, Floats]:
+def weigh(items: Indices, values: Floats, times: Longs, levels: Levels) -> tuple[Indices, Floats]:
     """The known items that were not disliked, newest first, and the weight of each in each view.
 
     A weight is acceptance × exp(−age / span), and in every second view also × exp(ENTHUSIASM z) of the standardised
-    rating. Acceptance rises from 0 at `disliked` to 1 at `accepted`. Ratings of one time share the mean over their ages.
+    rating. Acceptance rises from 0 at `disliked` to 1 at `accepted`. Ratings of one time share their ages' mean.
     """
+    disliked, accepted, mean, deviation = levels
     kept, views = np.empty(len(items), np.int32), np.empty((len(items), VIEWS), np.float32)
     fading, sums = np.ones(len(SPANS)), np.zeros(len(SPANS))
     count = weighed = 0
@@ -44,3 +46,17 @@ def weigh(
                 sums[span] = 0
             weighed = count
     return kept[:count], views[:count]
+
+
+@kernel
+def profile(items: Indices, values: Floats, times: Longs, levels: Levels, shares: Floats) -> Terms:
+    """Mixes the views into one weight for each channel. `shares` has a row for each length of history."""
+    kept, views = weigh(items, values, times, levels)
+    row, weights = shares[min(len(kept), len(shares) - 1)], np.zeros((len(kept), CHANNELS), np.float32)
+    for term in range(len(kept)):
+        for channel in range(CHANNELS):
+            weight = np.float32(0)
+            for view in range(VIEWS):
+                weight += row[channel * VIEWS + view] * views[term, view]
+            weights[term, channel] = weight
+    return kept, weights, np.float64(row[-1])

@@ -35,9 +35,9 @@ class Rows(NamedTuple):
 
 
 @step
-def _add(sums: Floats, touched: Indices, count: int, item: int, amount: float) -> int:
+def _add(sums: Floats, touched: Indices, count: int, item: int, amount: np.float32) -> int:
     touched[np.uintp(count)] = item
-    count += sums[np.uint32(item)] == 0
+    count += 1 if sums[np.uint32(item)] == 0 else 0
     sums[np.uint32(item)] += amount
     return count
 
@@ -59,9 +59,9 @@ def _add_in_order(data: Histories, item: int, direction: int, sums: Floats, touc
     """sums[j] = Σ_u x_uj exp(−distance / FADE), where u rated j after the item (direction 1) or before it (−1)."""
     count = 0
     for own in data.by_item[data.item_starts[item] : data.item_starts[item + 1]]:
-        if data.ties[own] > WINDOW:
-            continue
         first, last = data.user_starts[data.users[own]], data.user_starts[data.users[own] + 1]
+        if data.ties[own] > WINDOW or data.ties[own] == last - first:
+            continue
         for other in range(max(first, own - WINDOW), min(last, own + WINDOW + 1)):
             gap = direction * (data.places[other] - data.places[own])
             if gap >= 0:

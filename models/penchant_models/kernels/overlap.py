@@ -4,31 +4,41 @@ import numpy as np
 
 from penchant_models.data import Floats, Indices
 from penchant_models.kernels.affinity import Table
-from penchant_models.kernels.lanes import kernel
+from penchant_models.kernels.lanes import kernel, step
 
 
-@kernel
-def _row(trained: Table, added: Table, item: int) -> tuple[Indices, Floats]:
-    count = len(trained[0]) - 1
-    (starts, columns, values), row = (trained, item) if item < count else (added, item - count)
-    return columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
+@step
+def _add(table: Table, row: int, weight: float, profile: Floats) -> float:
+    """Adds a weighted row to the profile, and gives the growth of its squared length."""
+    starts, columns, values = table
+    growth = 0.0
+    for at in range(starts[row], starts[row + 1]):
+        growth += weight * values[at] * (2 * profile[columns[at]] + weight * values[at])
+        profile[columns[at]] += weight * values[at]
+    return growth
+
+
+@step
+def _dot(table: Table, row: int, profile: Floats) -> float:
+    starts, columns, values = table
+    product = 0.0
+    for at in range(starts[row], starts[row + 1]):
+        product += profile[columns[at]] * values[at]
+    return product
 
 
 @kernel
 def cosines(sources: Indices, weights: Floats, targets: Indices, trained: Table, added: Table, width: int) -> Floats:
-    """The cosine of each target with the weighted sum of the sources; 0 where either has no features."""
-    profile, square = np.zeros(width, np.float32), 0.0
-    for at, item in enumerate(sources):
-        columns, values = _row(trained, added, item)
-        for entry, column in enumerate(columns):
-            amount = weights[at] * values[entry]
-            square += amount * (2 * profile[column] + amount)
-            profile[column] += amount
-    found = np.zeros(len(targets), np.float32)
-    if square > 0:
-        for at, item in enumerate(targets):
-            columns, values = _row(trained, added, item)
-            for entry, column in enumerate(columns):
-                found[at] += profile[column] * values[entry]
-            found[at] = min(found[at] / np.sqrt(square), 1)
+    """The cosine of each target with the weighted sum of the sources, or 0. Empty if there are no features at all."""
+    profile, found = np.zeros(width, np.float32), np.zeros(len(targets) if width else 0, np.float32)
+    count, square = len(trained[0]) - 1, 0.0
+    for at in range(len(sources) if width else 0):
+        item, weight = sources[at], 0.0
+        for channel in range(weights.shape[1]):
+            weight += weights[at, channel]
+        square += _add(trained, item, weight, profile) if item < count else _add(added, item - count, weight, profile)
+    for at in range(len(targets) if square > 0 else 0):
+        item = targets[at]
+        product = _dot(trained, item, profile) if item < count else _dot(added, item - count, profile)
+        found[at] = min(product / np.sqrt(square), 1)
     return found

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from penchant_models.data import Features, Floats, Indices
 from penchant_models.features import Encoder
+from penchant_models.kernels import affinity
 from penchant_models.kernels.overlap import cosines
 from penchant_models.ranking.table import Table
 
@@ -44,8 +45,12 @@ class Content:
         return bool(item >= 0 and table.starts[row + 1] > table.starts[row])
 
     def match(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        """The cosine, from 0 to 1, of each target with the weighted sum of the sources."""
-        return cosines(sources, weights, targets, self.trained.parts, self.added.parts, len(self.rarity))
+        """The cosine, from 0 to 1, of each target with the sum of the sources, weighted by their rows' sums."""
+        return cosines(sources, weights, targets, *self.parts)
+
+    @property
+    def parts(self) -> tuple[affinity.Table, affinity.Table, int]:
+        return self.trained.parts, self.added.parts, len(self.rarity)
 
 
 def _unit_rows(matrix: csr_array, rarity: Floats) -> Table:

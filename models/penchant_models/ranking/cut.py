@@ -22,10 +22,13 @@ class Shortlist(NamedTuple):
 Likeness = Callable[[Indices], Callable[[int], Floats]]  # given items, how like one other item each is, from 0 to 1
 
 
+def first_count(query: Query) -> int:
+    return (2 * (query.offset + query.n) + 20) * (8 if query.diversity else 1)
+
+
 def cut(shortlist: Callable[[int], Shortlist], query: Query, likeness: Likeness | None = None) -> Shortlist:
-    """Asks for ever longer shortlists until the page's last score is above the ceiling. Ties go to the lower position."""
-    end = query.offset + query.n
-    count = 2 * end + 20
+    """Asks for ever longer shortlists, until the page ends above the ceiling. Ties go to the lower position."""
+    end, count = query.offset + query.n, first_count(query)
     while True:
         items, scores, ceiling = shortlist(count)
         if query.diversity and likeness:

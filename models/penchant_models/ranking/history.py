@@ -1,21 +1,16 @@
 """Which of a user's ratings the ranker reads, and how much each weighs."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from penchant_models.config import Frozen
-from penchant_models.data import Dataset, Floats, Indices, Mask, Ratings
-from penchant_models.kernels.history import weigh
+from penchant_models.data import Dataset, Floats, Indices, Longs, Mask, Ratings
+from penchant_models.kernels import history
 from penchant_models.link import Response
 
 LONGEST = 2000  # older ratings are not read, which bounds the cost of any one user
 DISLIKED, ACCEPTED = 0.6, 0.2  # shares of the way from the mean rating down to the bottom of the scale
-
-
-class History(NamedTuple):
-    items: Indices  # newest first, without the disliked and the unknown ones
-    views: Floats  # items × VIEWS
 
 
 class Levels(Frozen):
@@ -33,12 +28,19 @@ class Levels(Frozen):
         depth = max(mean - data.scale.low, deviation)
         return cls(disliked=mean - DISLIKED * depth, accepted=mean - ACCEPTED * depth, mean=mean, deviation=deviation)
 
-    def history(self, ratings: Ratings) -> History:
-        """One user's."""
-        if len(ratings) > LONGEST or len(ratings.context_table) > 1:
-            ratings = ratings.where(current(ratings))
-        levels = self.disliked, self.accepted, self.mean, self.deviation
-        return History(*weigh(ratings.items, ratings.values, ratings.times, *levels))
+    @property
+    def parts(self) -> history.Levels:
+        return self.disliked, self.accepted, self.mean, self.deviation
+
+    def dislikes(self, ratings: Ratings) -> Mask:
+        return (ratings.values <= self.disliked) & (ratings.items >= 0)
+
+
+def columns(ratings: Ratings) -> tuple[Indices, Floats, Longs]:
+    """The items, values and times of one user's current ratings."""
+    if len(ratings) > LONGEST or len(ratings.context_table) > 1:
+        ratings = ratings.where(current(ratings))
+    return ratings.items, ratings.values, ratings.times
 
 
 def current(ratings: Ratings) -> Mask:

@@ -16,7 +16,7 @@ from penchant_models.kernels.history import VIEWS
 from penchant_models.ranking.mix import SIGNALS, TRAITS, Doubles, Mix, shares, stretch
 
 EVALUATIONS = 40
-# The traits' weights, liking and matching: more ratings, a higher chance of liking and a better match never count against.
+# Of the traits' weights, liking and matching: being popular, recent, liked or well matched never counts against.
 LIMITS = np.array([(-0.7, 1), (0, 2), (-2, 2), (0.2, 2), (0.2, 3)])
 SHARPNESS = (0.5, 0.0)  # its logarithm at the usual length, and that logarithm's slope
 SLOPE_SPREAD, EXPONENT_SPREAD, SHARPNESS_SPREAD = 0.5, 0.3, (0.3, 0.1)
@@ -84,7 +84,7 @@ def learn(lessons: Sequence[Lesson]) -> Mix:
 
     def objective(x: Doubles) -> tuple[float, Doubles]:
         loss, gradient = likelihood(default + spread @ x)
-        return loss + x @ x / 2, gradient @ spread + x
+        return loss + float(x @ x) / 2, gradient @ spread + x
 
     found = minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds, options={"maxfun": EVALUATIONS})
     levels, slopes, powers, _ = (part.round(4).tolist() for part in split(default + spread @ found.x))
@@ -92,7 +92,7 @@ def learn(lessons: Sequence[Lesson]) -> Mix:
 
 
 def _effects() -> Doubles:
-    """SIGNALS × effects. Signals share an effect for their channel, span and enthusiasm, so each learns from the rest."""
+    """SIGNALS × effects. Signals of one channel, span or enthusiasm share an effect, and so their evidence."""
     channel, view = np.divmod(np.arange(SIGNALS - 1), VIEWS)
     span, keen = np.divmod(view, 2)
     shared = np.hstack([group[:, None] == np.unique(group) for group in (channel, span, keen, channel * VIEWS + span)])

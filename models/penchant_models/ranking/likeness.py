@@ -8,7 +8,7 @@ from penchant_models.data import Floats, Indices
 from penchant_models.fitted import FACTORS, Line, RatingModel
 from penchant_models.ranking.content import Content
 
-_ONE = np.ones(1, np.float32)
+_ONE = np.ones((1, 1), np.float32)
 
 
 def direction(model: RatingModel, items: Indices) -> Floats:

@@ -32,7 +32,7 @@ class Links:
     RANKS, and join only the most rated items, the head.
     """
 
-    table: Table  # the sparse matrices, one below another
+    table: Table  # the sparse matrices
     head: Indices
     slots: Indices  # each trained item's place in the head, or −1
     inward: Floats

@@ -4,12 +4,14 @@ No items × items matrix is ever held whole: rows are built one at a time, in sh
 kept. The one dense block, among the most rated items, has a fixed greatest size.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg, sparse
 
 from penchant_models import shards
-from penchant_models.data import Floats, Indices, Longs, Ratings
-from penchant_models.kernels.affinity import RANKS
+from penchant_models.data import Floats, Indices, Ratings
+from penchant_models.kernels.affinity import MATRICES, RANKS
 from penchant_models.kernels.neighbours import Histories, Rows, find_neighbours, regress
 from penchant_models.ranking.history import Levels
 from penchant_models.ranking.links import Links
@@ -18,6 +20,7 @@ from penchant_models.ranking.table import Table
 BLOCK = 4096  # items among which the regression knows every pair
 HEAD = 1024  # items in the low-rank term
 REGRESSORS = 200
+LONGEST_ROW = 130  # of the regression
 ROW = 60  # links kept from an item in each of the other matrices
 ROOM_PER_RATING = 12  # rarely rated items keep fewer, so that memory follows the ratings
 RIDGE, RIDGE_SHARE = 100, 0.2
@@ -32,20 +35,21 @@ def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
     mass = np.bincount(data.items, data.weights, size).astype(np.float32)
     block = np.zeros((min(size, HEAD),) * 2, np.float32)
 
-    def renumbered(matrix: sparse.csr_array) -> sparse.csr_array:
-        matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
-        matrix = sparse.csr_array((matrix.data, by_count[matrix.indices], matrix.indptr), matrix.shape)[numbers]
-        matrix.sort_indices()
-        return matrix
-
     matrices = [
-        renumbered(_regression(data)),
-        renumbered(_rates(data, mass + 3, power=0.5, block=block)),
-        renumbered(_rates(data, mass + 10, direction=1)),
-        renumbered(_rates(data, mass + 10, direction=-1)),
+        _regression(data),
+        _rates(data, mass + 3, power=0.5, block=block),
+        _rates(data, mass + 10, direction=1),
+        _rates(data, mass + 10, direction=-1),
     ]
-    slots = np.where(numbers < HEAD, numbers, np.int32(-1))
-    return Links(Table.of(sparse.vstack(matrices, "csr")), by_count[:HEAD], slots, *_low_rank(data, block, mass))
+    low_rank = _low_rank(data, block, mass)
+    del data
+    for matrix in matrices:
+        matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
+        matrix.indices[:] = by_count[matrix.indices]
+    stacked = sparse.vstack(matrices, "csr")
+    matrices.clear()
+    table = Table.of(stacked[(numbers[:, None] + size * np.arange(MATRICES)).ravel()])
+    return Links(table, by_count[:HEAD], np.where(numbers < HEAD, numbers, np.int32(-1)), *low_rank)
 
 
 def _histories(ratings: Ratings, numbers: Indices, levels: Levels) -> Histories:
@@ -54,19 +58,14 @@ def _histories(ratings: Ratings, numbers: Indices, levels: Levels) -> Histories:
     firsts = np.flatnonzero(np.append(True, (np.diff(ratings.times) != 0) | (np.diff(users) != 0))[: len(users)])
     ties = np.diff(firsts, append=len(users))
     places = (firsts - ratings.offsets[users[firsts]] + ties / 2).astype(np.float32).repeat(ties)
-    starts = _starts(np.bincount(items, minlength=len(numbers)))
-    by_item = np.argsort(items, kind="stable").astype(np.int32)
+    starts, by_item = replace(ratings, items=items).by_item(len(numbers))
     return Histories(
         ratings.offsets, users, items, weights, places, ties.astype(np.float32).repeat(ties), starts, by_item
     )
 
 
-def _starts(lengths: Longs) -> Longs:
-    return np.append(0, np.cumsum(lengths))
-
-
 def _neighbours(data: Histories, most: int, direction: int, power: float, damping: Floats, block: Floats) -> Rows:
-    starts = _starts((np.diff(data.item_starts) * ROOM_PER_RATING).clip(1, most))
+    starts = np.append(0, (np.diff(data.item_starts) * ROOM_PER_RATING).clip(1, most).cumsum())
     found = Rows(starts, np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32))
     spans = shards.split(data.item_starts)
     shards.run(lambda span: find_neighbours(*span, data, direction, float(power), damping, found, block), spans)
@@ -91,7 +90,16 @@ def _regression(data: Histories) -> sparse.csr_array:
     gram = _neighbours(data, REGRESSORS, 0, 0, (squares + 10) ** -0.5, block)
     diagonal, solved = squares * (1 + RIDGE_SHARE) + RIDGE, np.zeros_like(gram.values)
     shards.run(lambda span: regress(*span, gram, block, diagonal, solved), shards.split(gram.starts))
-    return _matrix(gram._replace(values=solved)).T.tocsr()
+    return _trimmed(_matrix(gram._replace(values=solved)).T.tocsr())
+
+
+def _trimmed(matrix: sparse.csr_array) -> sparse.csr_array:
+    """A popular item is a regressor of nearly every other, and its weakest links would dominate the cost of serving."""
+    for row in np.flatnonzero(np.diff(matrix.indptr) > LONGEST_ROW):
+        values = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
+        values[np.argpartition(values, -LONGEST_ROW)[:-LONGEST_ROW]] = 0
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def _rates(

@@ -14,7 +14,9 @@ from penchant_models.kernels.history import SPANS, VIEWS
 Doubles = NDArray[np.floating[Any]]
 
 SIGNALS = CHANNELS * VIEWS + 1  # every channel under every view of the history, then popularity
-TRAITS = 3
+KINDS = ("regression", "together", "after", "before", "low_rank", "popularity")
+TRAIT_NAMES = ("ratings", "trend", "heavy_raters")
+TRAITS = len(TRAIT_NAMES)
 USUAL_LENGTH = 20
 
 _CHANNEL_SIZES = [1.0] * MATRICES + [0.2] * (CHANNELS - MATRICES)
@@ -35,9 +37,16 @@ class Mix(Frozen):
     liking: float = Field(0.7, ge=0, description="The exponent of P(likes)")
     matching: float = Field(1.0, ge=0, description="The log of what a full match of features multiplies a score by")
 
+    def summary(self) -> dict[str, float]:
+        """For a report: the share of each kind of signal for a history of the usual length, and the exponents."""
+        masses = np.exp(self.levels) / np.append(np.tile(_VIEW_SIZES, CHANNELS), 1)
+        kinds = np.add.reduceat(masses, [*range(0, (MATRICES + 1) * VIEWS, VIEWS), SIGNALS - 1]) / masses.sum()
+        values = *kinds.round(4).tolist(), *self.traits, self.liking, self.matching
+        return dict(zip((*KINDS, *TRAIT_NAMES, "liking", "matching"), values, strict=True))
+
 
 def stretch(length: ArrayLike) -> Doubles:
-    return np.log(np.add(length, 1) / USUAL_LENGTH)  # type: ignore[no-any-return]
+    return np.log(np.add(length, 1) / USUAL_LENGTH)
 
 
 def shares(levels: Doubles, slopes: Doubles, stretches: Doubles) -> Floats:

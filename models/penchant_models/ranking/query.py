@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Features, Floats, Indices, Mask
+from penchant_models.data import Features, Floats, Indices, Mask, read_only
 
 NO_ITEMS = np.empty(0, np.int32)
+_NO_MASK, _NO_BOOST = read_only(np.empty(0, bool)), read_only(np.empty(0, np.float32))
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,21 @@ class Query:
     context: Features = field(default_factory=dict)
     group: Literal["average", "least_misery"] = "average"
 
+    def is_plain(self) -> bool:
+        """Whether it asks for nothing but a page, `allowed` and `boost`."""
+        others = len(self.exclude) or self.include_rated or self.diversity or self.context
+        return self.order == "score" and self.candidates is None and self.min_rating is None and not others
+
 
 class Ranked(NamedTuple):
     items: Indices
     scores: Floats
     ratings: Floats
     sources: NDArray[np.int8]
+
+    @classmethod
+    def of(cls, items: Indices, scores: Floats, ratings: Floats, source: int) -> Self:
+        return cls(items, scores, ratings, np.frombuffer(bytes((source,)) * len(items), np.int8))
 
 
 class Sieve(NamedTuple):
@@ -51,12 +61,22 @@ class Sieve(NamedTuple):
                 raise ValueError(f"{name} has {len(array)} entries for {size} items")
         return cls(size, np.concatenate((query.exclude, *skip), dtype=np.int32), query.allowed, query.boost)
 
+    def arrays(self) -> tuple[Mask, Floats]:
+        """`allowed` and `boost` as the kernels take them: read-only, and empty for none."""
+        allowed = _NO_MASK if self.allowed is None else read_only(self.allowed)
+        return allowed, _NO_BOOST if self.boost is None else read_only(np.asarray(self.boost, np.float32))
+
     def sift(self, items: Indices | None = None) -> Indices:
         """The distinct items that pass, of these or of the whole catalogue."""
-        items = np.arange(self.size) if items is None else np.unique(items[(items >= 0) & (items < self.size)])
-        if self.allowed is not None:
-            items = items[self.allowed[items]]
-        return items[~np.isin(items, self.skip)].astype(np.int32)
+        if items is None:
+            passing = np.ones(self.size, bool) if self.allowed is None else self.allowed.copy()
+            passing[self._known(self.skip)] = False
+            return np.flatnonzero(passing).astype(np.int32)
+        items = np.setdiff1d(self._known(items), self.skip).astype(np.int32)
+        return items if self.allowed is None else items[self.allowed[items]]
 
     def boosted(self, items: Indices, scores: Floats) -> Floats:
         return scores if self.boost is None else scores * self.boost[items]
+
+    def _known(self, items: Indices) -> Indices:
+        return items[(items >= 0) & (items < self.size)]

@@ -1,0 +1,113 @@
+"""The score of an item, for a user and for a group.
+
+    score = affinity × P(likes)^liking × exp(matching × (match − 1)) × exp(−aversion) × boost
+
+The three middle factors are at most 1, so affinity × boost bounds the score. Items are shortlisted by that bound, which
+costs what the history costs, and only they are scored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from penchant_models.data import Floats, Indices, Ratings
+from penchant_models.fitted import RatingModel
+from penchant_models.kernels.shortlists import Exponents, discount
+from penchant_models.ranker import Profile, Ranker
+from penchant_models.ranking import likeness
+from penchant_models.ranking.cut import EVERYTHING, Shortlist
+from penchant_models.ranking.query import Query, Sieve
+
+AVERSE = 0.4  # the share of dislikes above which they push their neighbours down
+AVERSION = 6.0  # the log of how far, for a user with nothing but dislikes
+OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
+_NO_MATCHES = np.empty(0, np.float32)
+
+
+@dataclass(frozen=True)
+class Taste:
+    """One user, folded into one version's rating model and ranker."""
+
+    ratings: Ratings
+    vector: Floats
+    source: int
+    profile: Profile
+    aversion: Floats | None  # a direction among the rating model's factors
+
+    @property
+    def nbytes(self) -> int:
+        rows = self.ratings.items, self.ratings.values, self.ratings.times, self.ratings.contexts
+        return OBJECT_BYTES + sum(part.nbytes for part in (*rows, self.profile.items, self.profile.weights))
+
+
+def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
+    posterior, profile = model.fold_in(ratings), ranker.profile(ratings)
+    aversion = _aversion(ranker, model, ratings) if len(profile.items) < (1 - AVERSE) * len(ratings) else None
+    return Taste(ratings, posterior.vectors[0], int(posterior.sources[0]), profile, aversion)
+
+
+def _aversion(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Floats | None:
+    """A rating model reads the choice of an item as a liking for its kind, which misleads when most were disliked."""
+    disliked = ratings.items[ranker.levels.dislikes(ratings)]
+    excess = (len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)
+    return AVERSION * excess**2 * likeness.direction(model, disliked) if excess > 0 else None
+
+
+def exponents(ranker: Ranker, model: RatingModel) -> Exponents:
+    return model.link.like_step, model.link.like_softness, ranker.settings.liking, ranker.settings.matching
+
+
+class Scorer:
+    """One user's scores under one query. Only those of a shortlist are boosted."""
+
+    def __init__(self, ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> None:
+        self.ranker, self.model, self.taste, self.order = ranker, model, taste, query.order
+        self.line = model.line(taste.vector, query.context)
+
+    def ratings(self, items: Indices) -> Floats:
+        return self.model.link.rating(self.model.scores(self.line, items))
+
+    def scores(self, items: Indices) -> Floats:
+        """Ordered by rating, a score is the predicted rating's share of the scale."""
+        if self.order == "score":
+            return self._discounted(items, self.ranker.affinities(self.taste.profile, items))
+        low, high = self.model.scale
+        return np.asarray((self.ratings(items) - low).clip(0) / (high - low))
+
+    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+        items, affinities, ceiling = self.ranker.strongest(self.taste.profile, sieve, count)
+        return Shortlist(items, self._discounted(items, affinities), ceiling)
+
+    def _discounted(self, items: Indices, scores: Floats) -> Floats:
+        matches = self.ranker.match(self.taste.profile, items) if self.ranker.content else _NO_MATCHES
+        discount(scores, self.model.scores(self.line, items), matches, exponents(self.ranker, self.model))
+        if self.taste.aversion is not None:
+            scores *= np.exp(-likeness.by_factors(self.model, items)(self.taste.aversion))
+        return scores
+
+
+class Group:
+    """The mean or the least of several users' scores, each in that user's own unit."""
+
+    def __init__(self, members: Sequence[Scorer], units: Sequence[float], query: Query) -> None:
+        self.members, self.units = members, np.array(units, np.float32)
+        self.average = query.group == "average"
+
+    def combine(self, values: ArrayLike) -> Floats:
+        array = np.asarray(values, np.float32)
+        return np.asarray(array.mean(axis=0) if self.average else array.min(axis=0))
+
+    def ratings(self, items: Indices) -> Floats:
+        return self.combine([member.ratings(items) for member in self.members])
+
+    def scores(self, items: Indices) -> Floats:
+        return self.combine([member.scores(items) for member in self.members] / self.units[:, None])
+
+    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+        """An item that is on no member's shortlist is below every member's ceiling."""
+        found = [member.ranker.strongest(member.taste.profile, sieve, 4 * count) for member in self.members]
+        items = np.unique(np.concatenate([one.items for one in found]))
+        ceiling = float(self.combine([one.ceiling for one in found] / self.units))
+        return Shortlist(items, sieve.boosted(items, self.scores(items)), ceiling if ceiling >= 0 else EVERYTHING)
