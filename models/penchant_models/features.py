@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +14,20 @@ from penchant_models.config import Frozen
 from penchant_models.data import Features, Floats, Indices
 
 KNOTS = 6
-MOST_LABELS = 20_000
+
+
+class Entries(NamedTuple):
+    """A sparse matrix that costs less to make than SciPy's, which matters for the few rows of a request."""
+
+    height: int
+    rows: Indices
+    columns: Indices
+    values: Floats
+
+    def times(self, table: Floats) -> Floats:
+        product = np.zeros((self.height, table.shape[1]), np.float32)
+        np.add.at(product, self.rows, table[self.columns] * self.values[:, None])
+        return product
 
 
 class Encoder(Frozen):
@@ -29,8 +42,8 @@ class Encoder(Frozen):
     knots: dict[str, list[float]] = {}
 
     @classmethod
-    def fit(cls, rows: Sequence[Features], least: int, counts: Sequence[int] | None = None) -> Self:
-        """Keeps what occurs at least `least` times. Row i stands for `counts[i]` occurrences, or for one."""
+    def fit(cls, rows: Sequence[Features], least: int, counts: Sequence[int] | None = None, most: int = 20_000) -> Self:
+        """Keeps the `most` common labels that occur `least` times or more. Row i occurs `counts[i]` times, or once."""
         labels: Counter[tuple[str, str]] = Counter()
         numbers: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
         for row, count in zip(rows, [1] * len(rows) if counts is None else counts, strict=True):
@@ -41,7 +54,7 @@ class Encoder(Frozen):
                     labels[name, label] += count
         common = sorted((label for label, count in labels.items() if count >= least), key=lambda x: (-labels[x], x))
         knots = {name: _knots(numbers[name], least) for name in sorted(numbers)}
-        return cls(labels=sorted(common[:MOST_LABELS]), knots={name: at for name, at in knots.items() if at})
+        return cls(labels=sorted(common[:most]), knots={name: at for name, at in knots.items() if at})
 
     def __len__(self) -> int:
         return len(self.labels) + sum(map(len, self.knots.values()))
@@ -60,21 +73,14 @@ class Encoder(Frozen):
             columns = [at for label in _labels(value) if (at := self._columns.get((name, label))) is not None]
             yield from ((column, len(columns) ** -0.5) for column in columns)
 
-    def matrix(self, rows: Sequence[Features]) -> csr_array:
-        entries = [(at, *entry) for at, row in enumerate(rows) if row for entry in self.encode(row)]
-        at, columns, values = np.array(entries).reshape(-1, 3).T
-        positions = at.astype(np.int32), columns.astype(np.int32)
-        return csr_array((values.astype(np.float32), positions), shape=(len(rows), len(self)))
+    def entries(self, rows: Sequence[Features]) -> Entries:
+        found = [(at, *entry) for at, row in enumerate(rows) if row for entry in self.encode(row)] if len(self) else []
+        at, columns, values = np.array(found).reshape(-1, 3).T
+        return Entries(len(rows), at.astype(np.int32), columns.astype(np.int32), values.astype(np.float32))
 
-    def embed(self, rows: Sequence[Features], table: Floats, power: int = 1) -> Floats:
-        """`matrix(rows)**power @ table`, without the cost of building a matrix for a request's few rows."""
-        sums = np.zeros((len(rows), table.shape[1]), np.float32)
-        if len(table):
-            for at, row in enumerate(rows):
-                if entries := list(self.encode(row)):
-                    columns, values = zip(*entries, strict=True)
-                    sums[at] = np.dot(np.power(values, power), table.take(columns, axis=0))
-        return sums
+    def matrix(self, rows: Sequence[Features]) -> csr_array:
+        entries = self.entries(rows)
+        return csr_array((entries.values, (entries.rows, entries.columns)), shape=(len(rows), len(self)))
 
     @cached_property
     def _columns(self) -> dict[tuple[str, str], int]:

@@ -76,7 +76,7 @@ class Embedding:
     base: Floats
 
     def __call__(self, rows: Sequence[Features]) -> Floats:
-        return self.encoder.embed(rows, self.table) + self.base
+        return self.encoder.entries(rows).times(self.table) + self.base
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,9 @@ class RatingModel:
 
     def occasions(self, contexts: Sequence[Features]) -> Floats:
         """[β, 0, c] for each context. β includes the pairs among the context's own features."""
-        encoder, table = self.context_side.encoder, self.context_side.table
-        sums = encoder.embed(contexts, table)
-        own = encoder.embed(contexts, np.square(table[:, FACTORS]).sum(axis=1, keepdims=True), power=2)
+        entries, table = self.context_side.encoder.entries(contexts), self.context_side.table
+        sums = entries.times(table)
+        own = entries._replace(values=entries.values**2).times(np.square(table[:, FACTORS]).sum(axis=1, keepdims=True))
         sums[:, USER_BIAS] += (np.square(sums[:, FACTORS]).sum(axis=1) - own[:, 0]) / 2
         return sums
 

@@ -17,10 +17,10 @@ from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, Fol
 from penchant_models.fm_contexts import Contexts
 from penchant_models.fm_sides import HISTORY_POWER, NOISE_SHAPE, Grouped, Side
 from penchant_models.link import Response
-from penchant_models.training import Catalogue, history_matrix
+from penchant_models.training import Catalogue
 
 LEAST_USERS = 5  # that must share a feature for it to be used, so that an artifact describes no one person
-LEAST_RATINGS = 10  # the same for a context feature
+MOST_CONTEXT_LABELS = 200  # each is a step of its own in a sweep
 ANCHORS = 1000  # the most rated items, by which samples are lined up
 
 
@@ -41,8 +41,7 @@ class Sampler:
             Response.of(data.ratings.values),
         )
         self.user_encoder = Encoder.fit(ratings.user_features, LEAST_USERS)
-        uses = np.bincount(data.ratings.contexts, minlength=len(ratings.context_table))
-        self.context_encoder = Encoder.fit(ratings.context_table, LEAST_RATINGS, uses.tolist())
+        self.context_encoder = _context_encoder(data.ratings)
         people = self.user_encoder.matrix(ratings.user_features), self.user_encoder.groups()
         things = self.catalogue.attributes, self.catalogue.encoder.groups()
         self.users = Side(*people, len(data.items), USER_BIAS, rank, (config.seed, 0))
@@ -53,14 +52,13 @@ class Sampler:
 
     def move_to(self, ratings: Ratings) -> None:
         """The chain goes on from where it is, so it needs less burn-in. The mean starts again."""
-        n_items, users = len(self.items.vectors), ratings.users()
-        contexts = ratings.contexts if len(self.context_encoder) else ratings.contexts[:0]
+        n_items = len(self.items.vectors)
+        users, contexts = ratings.users(), ratings.contexts if len(self.context_encoder) else ratings.contexts[:0]
         by_user = Grouped(ratings.offsets, ratings.items, self.response.standardise(ratings.values), contexts)
         offsets, order = ratings.by_item(n_items)
-        by_item = Grouped(offsets, users[order], by_user.targets[order], contexts[order] if len(contexts) else contexts)
-        history = history_matrix(ratings, n_items)
-        shards.run(
-            lambda task: task[0].move_to(*task[1:]), [(self.users, by_user, history), (self.items, by_item, history.T)]
+        self.users.move_to(by_user)
+        self.items.move_to(
+            Grouped(offsets, users[order], by_user.targets[order], contexts[order] if len(contexts) else contexts)
         )
         if len(contexts):
             self.contexts.move_to(users, by_user)
@@ -132,3 +130,11 @@ class Sampler:
 
     def _over_ratings(self, by_item: Floats) -> Floats:
         return np.asarray(self.item_shares @ by_item)
+
+
+def _context_encoder(ratings: Ratings) -> Encoder:
+    """A context counts once for each user who rated in it, which leaves out such things as the id of a visit."""
+    size, situated = len(ratings.context_table), ratings.contexts > 0
+    pairs = np.unique(ratings.users()[situated].astype(np.int64) * size + ratings.contexts[situated])
+    users = np.bincount(pairs % size, minlength=size)
+    return Encoder.fit(ratings.context_table, LEAST_USERS, users.tolist(), MOST_CONTEXT_LABELS)

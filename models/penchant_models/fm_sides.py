@@ -12,7 +12,7 @@ from penchant_models.data import Floats, Indices, Longs
 from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned
-from penchant_models.training import base_vector, by_column, initial_vectors, normalised
+from penchant_models.training import base_vector, by_column, history_matrix, initial_vectors
 
 Key = tuple[int, ...]  # names a random stream
 
@@ -61,7 +61,8 @@ class Side:
 
     def __init__(self, attributes: sparse.csr_array, groups: Indices, others: int, bias: int, rank: int, key: Key):
         random = np.random.default_rng(key)
-        self.attributes, self.is_users, self.free = attributes, bias == USER_BIAS, (bias, FACTORS.start + rank)
+        self.attributes, self.others = attributes, others
+        self.is_users, self.free = bias == USER_BIAS, (bias, FACTORS.start + rank)
         sizes = [*np.bincount(groups), others, *([] if self.is_users else [1])]
         self.groups = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
         self.spans = list(pairwise(np.cumsum([0, *sizes])))
@@ -82,13 +83,14 @@ class Side:
         """The variance of a typical user's errors."""
         return 1 / float(self.weights.mean())
 
-    def move_to(self, ratings: Grouped, history: sparse.csr_array) -> None:
+    def move_to(self, ratings: Grouped) -> None:
         self.ratings, self.counts = ratings, np.diff(ratings.offsets)
-        parts = [self.attributes, normalised(history, HISTORY_POWER)]
+        history = history_matrix(ratings.offsets, ratings.others, self.others, HISTORY_POWER)
+        parts = [self.attributes, history]
         if not self.is_users:
             logs = np.log1p(self.counts, dtype=np.float32)
             parts.append(sparse.csr_array(((logs - logs.mean()) / max(logs.std(), 0.1))[:, None]))
-        features = sparse.hstack(parts, "csr")
+        features = sparse.hstack([part.tocsc() for part in parts], "csc")
         self.columns = by_column(features)
         self.means[:] = features @ self.table + self.base
         self.shards = shards.split(ratings.offsets, ROW_WORK)

@@ -27,7 +27,6 @@ from penchant_models.training import (
     free_columns,
     history_matrix,
     initial_vectors,
-    normalised,
     ridge_round,
 )
 
@@ -83,7 +82,7 @@ class Descent:
         self.means = aligned(*self.users.shape) + self.user_base
         self.implicit = aligned(n_items if config.constrained else 0, width)
         if config.constrained:
-            self.histories = by_column(normalised(history_matrix(ratings, n_items), 1))
+            self.histories = by_column(history_matrix(ratings.offsets, ratings.items, n_items, 1))
             penalties = np.where(np.arange(width) == USER_BIAS, HISTORY_BIAS_PENALTY, HISTORY_PENALTY)
             self.history_penalty = penalties * np.mean(1 / np.maximum(np.diff(ratings.offsets), 1))
 

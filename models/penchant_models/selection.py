@@ -22,6 +22,7 @@ from penchant_models.report import Entry, Metrics, Report
 Progress = Callable[[float, str], None]
 
 LEAST_HELD = 30  # with fewer held-out ratings, comparing models is noise
+MANY_CONTEXTS = 20_000
 SHARES = {"fm": 10.0, "cpmf": 2.0, "pmf": 1.5, "baseline": 0.3, "ranker": 3.0}  # of the time, roughly
 
 
@@ -94,7 +95,8 @@ def _fit_validated(
     data: Dataset, held: Mask, algorithms: list[Algorithm], config: TrainConfig, stages: Stages
 ) -> Recommender:
     holdout = Holdout.split(data.ratings, held)
-    sample = holdout.sample(BUDGETS[config.effort].sample)
+    varied = len(data.ratings.context_table) > MANY_CONTEXTS  # every comparison encodes the sample's contexts again
+    sample = holdout.sample(BUDGETS[config.effort].sample // (6 if varied else 1))
     tried: dict[str, RatingModel] = {}
     models: dict[str, RatingModel] = {}
     entries: dict[str, Entry] = {}

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array, sparray
 
 from penchant_models.data import Features, Floats, Indices, Longs, Ratings, Scale
 from penchant_models.features import Encoder
@@ -53,24 +53,16 @@ def initial_vectors(count: int, bias: int, rank: int, spread: float, random: np.
     return vectors
 
 
-def history_matrix(ratings: Ratings, n_items: int) -> csr_array:
-    """Users × items: how many ratings the user gave the item."""
-    ones = np.ones(len(ratings), np.float32)
-    matrix = csr_array((ones, ratings.items.copy(), ratings.offsets.astype(np.int32)), (ratings.n_users, n_items))
+def history_matrix(offsets: Longs, others: Indices, width: int, power: float) -> csc_array:
+    """Each of a row's n ratings adds n^-power to the column of the user or item on its other side."""
+    counts = np.diff(offsets)
+    values = (np.maximum(counts, 1) ** -float(power)).astype(np.float32).repeat(counts)
+    matrix = csr_array((values, others, offsets.astype(np.int32)), (len(counts), width)).tocsc()
     matrix.sum_duplicates()
     return matrix
 
 
-def normalised(matrix: csr_array, power: float) -> csr_array:
-    """Each row, divided by a power of its sum."""
-    matrix = matrix.tocsr()
-    factors = np.maximum(matrix.sum(axis=1), 1).astype(np.float32) ** np.float32(-power)
-    return csr_array(
-        (matrix.data * factors.repeat(np.diff(matrix.indptr)), matrix.indices, matrix.indptr), matrix.shape
-    )
-
-
-def by_column(matrix: csr_array) -> tuple[Longs, Indices, Floats]:
+def by_column(matrix: sparray) -> tuple[Longs, Indices, Floats]:
     columns = matrix.tocsc()
     return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False), columns.data
 

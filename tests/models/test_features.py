@@ -44,6 +44,12 @@ def test_no_feature_of_a_single_user_is_kept():
     assert quick(genre_data(), "fm").model.user_side.encoder.labels == []
 
 
+def test_the_id_of_a_visit_is_no_context_feature():
+    rows = [(user, item, rating, 0, {"visit": f"of {user}", "late": rating > 3}) for user, item, rating in world().rows]
+    encoder = quick(Dataset.from_rows(rows), "fm", sweeps=1).model.context_side.encoder
+    assert encoder.labels == [("late", "false"), ("late", "true")]
+
+
 def test_huge_numbers_and_id_like_columns_do_no_harm():
     def junk(count):
         return {str(n): {"size": 1e9 * (n * 7 % 13), "code": f"x{n}", "far": (-1) ** n * 1e308} for n in range(count)}
@@ -60,7 +66,7 @@ def test_the_encoder_weighs_labels_and_shares_numbers_between_knots():
     expected = np.zeros((3, 10))
     expected[0, [0, 1, 2, 5, 6]], expected[1, 4] = (1, 0.5**0.5, 0.5**0.5, 0.75, 0.25), 1
     np.testing.assert_allclose(encoder.matrix(rows).toarray(), expected, atol=1e-6)
-    np.testing.assert_allclose(encoder.embed(rows, np.eye(10, dtype=np.float32)), expected, atol=1e-6)
+    np.testing.assert_allclose(encoder.entries(rows).times(np.eye(10)), expected, atol=1e-6)
 
 
 def test_a_context_changes_which_items_are_liked():

@@ -14,7 +14,7 @@ from penchant_models.fitted import FACTORS, FoldIn
 from penchant_models.fm_sides import draw_normals
 from penchant_models.kernels import sampling
 from penchant_models.kernels.descent import descend
-from penchant_models.training import by_column, history_matrix, normalised, ridge_round
+from penchant_models.training import by_column, history_matrix, ridge_round
 from tests.models.planted import fitted, quick, world
 
 WIDTH = 32
@@ -22,6 +22,11 @@ WIDTH = 32
 
 def normal(seed, *shape, spread=0.3):
     return np.random.default_rng(seed).normal(0, spread, shape).astype(np.float32)
+
+
+def histories_of(power):
+    ratings = world(40, 12, 5).data().ratings
+    return history_matrix(ratings.offsets, ratings.items, 12, power)
 
 
 def numeric_gradient(loss, at, step=1e-5):
@@ -44,7 +49,7 @@ def test_an_sgd_step_follows_the_gradient_of_the_loss():
 
 
 def test_the_implicit_vectors_of_cpmf_reach_a_zero_gradient():
-    histories = normalised(history_matrix(world(40, 12, 5).data().ratings, 12), 1)
+    histories = histories_of(1)
     users, table = normal(0, 40, 16), np.zeros((12, 16), np.float32)
     residuals = users.copy()
     for _ in range(100):
@@ -110,7 +115,7 @@ def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
 def test_the_feature_sampler_has_the_closed_form_posterior():
     """Coordinates with the same values are independent chains."""
     chains, random = 4000, np.random.default_rng(0)
-    design, values = normalised(history_matrix(world(40, 12, 5).data().ratings, 12), 0.5), normal(0, 40, spread=1)
+    design, values = histories_of(0.5), normal(0, 40, spread=1)
     table, residuals = np.zeros((12, chains), np.float32), np.tile(values[:, None], chains)
     penalties, groups = np.full((1, chains), 2, np.float32), np.zeros(12, np.int32)
     for _ in range(40):
@@ -122,7 +127,7 @@ def test_the_feature_sampler_has_the_closed_form_posterior():
 
 def test_the_serving_scorer_equals_the_naive_double_sum():
     random = np.random.default_rng(0)
-    rows = [(*row, 0, {"day": "abc"[random.integers(3)], "heat": random.random()}) for row in world().rows]
+    rows = [(*row, 0, {"day": "abc"[random.integers(3)], "heat": random.integers(9) / 9}) for row in world().rows]
     recommender = quick(Dataset.from_rows(rows), "fm", sweeps=5)
     table = normal(0, *recommender.model.context_side.table.shape)
     table[:, 1] = 0
