@@ -1,6 +1,9 @@
 import shutil
 
-from penchant.store import versions
+from penchant.settings import Settings
+from penchant.store import jobs, versions
+from penchant.store.locations import open_artifacts
+from penchant.training.schedule import Schedule
 from tests.operations.tools import entries, scrape
 from tests.support.server import wait_for
 
@@ -44,4 +47,16 @@ def test_a_damaged_artifact_is_refused_and_the_last_good_version_serves(trained,
     replacement = trained.train()  # a pin on a version that cannot serve does not hold
     wait_for(lambda: trained.get("/recommend/horror-fan-0")["model_version"] == replacement)
     assert scrape(trained.http)("model_refused") == 0
+    db.close()
+
+
+def test_a_lost_artifact_is_due_one_retrain_and_not_an_endless_series(trained, shared):
+    site, _ = shared
+    db = site.database()
+    shutil.rmtree(site.settings["data_dir"] / "artifacts" / db.read(versions.once_live)[0].artifact)
+    schedule = Schedule(db, open_artifacts(Settings(_env_file=None, **site.settings)))
+    wait_for(schedule.due)
+    trained.train(algorithm="pmf", activate="never")  # it replaces nothing, like a version that the gate refuses
+    wait_for(lambda: (last := db.peek(jobs.last_run)).seconds_ago > last.seconds_taken)
+    assert not schedule.due()
     db.close()
