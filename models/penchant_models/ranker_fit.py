@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from penchant_models.data import Dataset, Floats, Ratings
 from penchant_models.ranker import Prior, Ranker
 from penchant_models.ranking.content import Content
-from penchant_models.ranking.history import Levels, current
+from penchant_models.ranking.history import Levels
 from penchant_models.ranking.links import Links
 from penchant_models.ranking.links_fit import fit_links
 from penchant_models.ranking.mix import TRAITS, Mix
@@ -26,9 +26,8 @@ def from_counts(counts: ArrayLike) -> Ranker:
 
 def fit(data: Dataset, like: Ranker | None = None) -> Ranker:
     """A ranker with the mix that `like` was tuned to, or the default one."""
-    size, levels, keep = len(data.items), Levels.of(data), current(data.ratings)
-    ratings = data.ratings if keep.all() else data.ratings.where(keep)
-    ranker = from_counts(np.bincount(data.ratings.items, minlength=size))
+    ratings, size, levels = data.ratings, len(data.items), Levels.of(data)
+    ranker = from_counts(np.bincount(ratings.items, minlength=size))
     links, content = fit_links(ratings, size, levels), Content.fit(data.item_features)
     ranker = replace(ranker, links=links, content=content, levels=levels, traits=_traits(ratings, size))
     return ranker.mixed(like.settings if like else Mix())

@@ -126,6 +126,9 @@ class Recommender:
     def top(self, tastes: Sequence[Taste], query: Query) -> Ranked:
         return lists.top(self.ranker, self.model, tastes, query)
 
+    def top_for_each(self, ratings: Ratings, query: Query) -> list[Ranked]:
+        return lists.top_for_each(self.ranker, self.model, ratings, query)
+
     def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[explain.Reason]]:
         return explain.explain(self.ranker, self.model, taste, items, query)
 

@@ -1,10 +1,10 @@
 """Items like a given one.
 
-    similarity_j = (together_j + floor_j) × exp(FEATURES (features_j − 1)) × exp(FACTORS trust (factors_j − 1))
+    similarity_j = (t² links_j + (1 − t) floor_j) / ratings_j^¼
+                   × exp(BY_FEATURES (2 − t) (features_j − 1)) × exp(BY_FACTORS t (factors_j − 1))
 
-`together` is how often the two were rated by the same people, as a cosine; `features` and `factors` are the cosines of
-their features and of their rating factors. The fewer ratings the item has, the lower the trust in its ratings, and the
-more the floor counts, which rises gently with popularity. So features decide for a rare or an unrated item.
+`features` and `factors` are the cosines of the two items' features and of their rating factors, and the floor rises
+gently with popularity. The trust t grows with the item's ratings, so features decide for a rare or an unrated item.
 """
 
 import numpy as np
@@ -22,7 +22,6 @@ from penchant_models.ranking.scoring import Scorer
 
 BY_FEATURES, BY_FACTORS = 3.0, 1.5
 TRUSTED = 5  # ratings at which trust is a half
-FLOOR = 1.0
 _CHANNELS = np.zeros((1, CHANNELS), np.float32)
 _CHANNELS[0, [REGRESSION, TOGETHER, AFTER, BEFORE]] = 1, 1, 0.3, 0.3
 _NOBODY = Ratings.from_columns([], [], [], [], [{}])
@@ -35,15 +34,14 @@ def similar_to(ranker: Ranker, model: RatingModel, item: int, query: Query) -> R
     trust, described = count / (count + TRUSTED), ranker.content.describes(item)
     if not (described or (trust and len(ranker.links.head))):
         return lists.top(ranker, model, [nobody], Query(query.n, query.offset, query.allowed, sieve.skip))
-    profile, level = Profile(own, _CHANNELS * trust**2, FLOOR * (1 - trust)), ranker.levelled
+    profile, level = Profile(own, _CHANNELS * trust**2, 1 - trust), ranker.levelled
+    direction = likeness.direction(model, own)
 
     def discount(items: Indices) -> Floats:
-        exponents = (
-            BY_FACTORS * trust * (likeness.by_factors(model, items)(likeness.direction(model, own)).clip(max=1) - 1)
-        )
+        exponents = BY_FACTORS * trust * (likeness.by_factors(model, items)(direction) - 1)
         if described:
             exponents += BY_FEATURES * (2 - trust) * (likeness.by_features(ranker.content, item, items) - 1)
-        return np.asarray(np.exp(exponents))
+        return np.asarray(np.exp(exponents.clip(max=0)))
 
     def shortlist(length: int) -> Shortlist:
         items, values, ceiling = level.strongest(profile, sieve, length)

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from penchant_models import Dataset, lists, ranker_fit
+from penchant_models import Dataset, ranker_fit
 from penchant_models.data import Ratings
 from penchant_models.fitted import FACTORS
 from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS
@@ -187,7 +187,7 @@ def test_lists_for_many_users_equal_their_own(query):
     contrary = [(user, item, 6 - rating, time) for user, item, rating, time in rows(30) if int(user) % 3 == 0]
     users, items, values, times = zip(*(row for row in rows(30) if int(row[0]) % 3), *contrary, strict=True)
     ratings = Ratings.from_columns(list(map(int, users)), version.items.find(items), values, times, [{}] * 31)
-    pages = lists.top_for_each(version.ranker, version.model, ratings, query)
+    pages = version.top_for_each(ratings, query)
     assert len(pages) == 31
     for user, page in enumerate(pages):
         np.testing.assert_equal(page, version.top([version.taste(ratings.of_users(user, user + 1))], query))

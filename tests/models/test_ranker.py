@@ -57,16 +57,17 @@ def test_a_row_of_rates_keeps_its_largest_entries(monkeypatch):
     np.testing.assert_allclose(np.sort(found) / found.max(), np.sort(expected) / expected.max(), atol=1e-5)
 
 
-def series(timed=True):
+def series():
     """Each user watches ten episodes in a row, from anywhere in a ring of sixty."""
-    return [(str(user), str((user + n) % 60), 5, n * timed) for user in range(300) for n in range(10)]
+    return [(str(user), str((user + n) % 60), 5, n) for user in range(300) for n in range(10)]
 
 
 def test_sequence_links_follow_the_order_and_need_real_times():
     data = Dataset.from_rows(series())
     links, (before, item, after) = links_of(data), data.items.find(["6", "7", "8"])
     assert (links[AFTER, item].argmax(), links[BEFORE, item].argmax()) == (after, before)
-    assert not links_of(Dataset.from_rows(series(timed=False)))[[AFTER, BEFORE]].any()
+    imported = [(str(user), str(user + n), 5) for user in range(20) for n in range(30)]
+    assert not links_of(Dataset.from_rows(imported))[[AFTER, BEFORE]].any()
 
 
 def test_tuning_learns_that_the_next_episode_comes_next():

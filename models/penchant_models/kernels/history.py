@@ -9,7 +9,7 @@ from penchant_models.kernels.lanes import kernel
 SPANS = (1e6, 20.0, 5.0, 1.2)  # the ages, in ratings since, at which a weight falls to 1/e
 VIEWS = 2 * len(SPANS)  # each span without and with extra weight for high ratings
 ENTHUSIASM = 0.7
-HIGHEST = 3.0  # standardised rating that counts
+HIGHEST = 3.0  # a standardised rating counts up to here
 NEGLIGIBLE = 1e-9
 _RATIOS = np.exp(-1 / np.array(SPANS))
 

@@ -34,6 +34,17 @@ class Rows(NamedTuple):
     values: Floats
 
 
+@kernel
+def place_in_order(offsets: Longs, times: Longs, places: Floats, ties: Floats) -> None:
+    for user in range(len(offsets) - 1):
+        first = offsets[user]
+        for end in range(first + 1, offsets[user + 1] + 1):
+            if end == offsets[user + 1] or times[end] != times[first]:
+                for row in range(first, end):
+                    places[row], ties[row] = (first + end) / 2 - offsets[user], end - first
+                first = end
+
+
 @step
 def _add(sums: Floats, touched: Indices, count: int, item: int, amount: np.float32) -> int:
     touched[np.uintp(count)] = item
@@ -59,9 +70,9 @@ def _add_in_order(data: Histories, item: int, direction: int, sums: Floats, touc
     """sums[j] = Σ_u x_uj exp(−distance / FADE), where u rated j after the item (direction 1) or before it (−1)."""
     count = 0
     for own in data.by_item[data.item_starts[item] : data.item_starts[item + 1]]:
-        first, last = data.user_starts[data.users[own]], data.user_starts[data.users[own] + 1]
-        if data.ties[own] > WINDOW or data.ties[own] == last - first:
+        if data.ties[own] > WINDOW:
             continue
+        first, last = data.user_starts[data.users[own]], data.user_starts[data.users[own] + 1]
         for other in range(max(first, own - WINDOW), min(last, own + WINDOW + 1)):
             gap = direction * (data.places[other] - data.places[own])
             if gap >= 0:

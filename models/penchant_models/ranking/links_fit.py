@@ -12,8 +12,8 @@ from scipy import linalg, sparse
 from penchant_models import shards
 from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.kernels.affinity import MATRICES, RANKS
-from penchant_models.kernels.neighbours import Histories, Rows, find_neighbours, regress
-from penchant_models.ranking.history import Levels
+from penchant_models.kernels.neighbours import WINDOW, Histories, Rows, find_neighbours, place_in_order, regress
+from penchant_models.ranking.history import Levels, current
 from penchant_models.ranking.links import Links
 from penchant_models.ranking.table import Table
 
@@ -22,24 +22,26 @@ HEAD = 1024  # items in the low-rank term
 REGRESSORS = 200
 LONGEST_ROW = 130  # of the regression
 ROW = 60  # links kept from an item in each of the other matrices
-ROOM_PER_RATING = 12  # rarely rated items keep fewer, so that memory follows the ratings
+ROOM_PER_RATING, ROOM_PER_ROOT = 12, 22  # rarely rated items keep fewer, so that memory follows the ratings
 RIDGE, RIDGE_SHARE = 100, 0.2
+LEAST_ORDERED = 0.05  # the share of ratings with a usable order below which sequence links would only slow serving
 _NO_BLOCK = np.zeros((0, 0), np.float32)
 
 
 def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
-    """`ratings` holds no pair of a user and an item twice."""
     by_count = np.argsort(-np.bincount(ratings.items, minlength=size), kind="stable").astype(np.int32)
     numbers = np.argsort(by_count).astype(np.int32)
-    data = _histories(ratings, numbers, levels)
+    data = _histories(ratings.where(current(ratings)), numbers, levels)
     mass = np.bincount(data.items, data.weights, size).astype(np.float32)
     block = np.zeros((min(size, HEAD),) * 2, np.float32)
-
+    ordered = np.mean(data.ties <= WINDOW) >= LEAST_ORDERED
     matrices = [
-        _regression(data),
+        _trimmed(_matrix(_regression(data)).T.tocsr()),
         _rates(data, mass + 3, power=0.5, block=block),
-        _rates(data, mass + 10, direction=1),
-        _rates(data, mass + 10, direction=-1),
+        *(
+            _rates(data, mass + 10, way) if ordered else sparse.csr_array((size, size), dtype=np.float32)
+            for way in (1, -1)
+        ),
     ]
     low_rank = _low_rank(data, block, mass)
     del data
@@ -53,19 +55,18 @@ def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
 
 
 def _histories(ratings: Ratings, numbers: Indices, levels: Levels) -> Histories:
-    users, items = ratings.users(), numbers[ratings.items]
-    weights = np.exp((ratings.values - levels.mean) / (4 * levels.deviation)).astype(np.float32)
-    firsts = np.flatnonzero(np.append(True, (np.diff(ratings.times) != 0) | (np.diff(users) != 0))[: len(users)])
-    ties = np.diff(firsts, append=len(users))
-    places = (firsts - ratings.offsets[users[firsts]] + ties / 2).astype(np.float32).repeat(ties)
-    starts, by_item = replace(ratings, items=items).by_item(len(numbers))
-    return Histories(
-        ratings.offsets, users, items, weights, places, ties.astype(np.float32).repeat(ties), starts, by_item
-    )
+    ratings = replace(ratings, items=numbers[ratings.items])
+    weights = np.exp((ratings.values - levels.mean) / (4 * levels.deviation), dtype=np.float32)
+    places, ties = np.empty_like(weights), np.empty_like(weights)
+    place_in_order(ratings.offsets, ratings.times, places, ties)
+    index = ratings.by_item(len(numbers))
+    return Histories(ratings.offsets, ratings.users(), ratings.items, weights, places, ties, *index)
 
 
 def _neighbours(data: Histories, most: int, direction: int, power: float, damping: Floats, block: Floats) -> Rows:
-    starts = np.append(0, (np.diff(data.item_starts) * ROOM_PER_RATING).clip(1, most).cumsum())
+    counts = np.diff(data.item_starts)
+    room = np.minimum(ROOM_PER_RATING * counts, ROOM_PER_ROOT * np.sqrt(counts)).astype(np.int64)
+    starts = np.append(0, room.clip(1, most).cumsum())
     found = Rows(starts, np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32))
     spans = shards.split(data.item_starts)
     shards.run(lambda span: find_neighbours(*span, data, direction, float(power), damping, found, block), spans)
@@ -80,8 +81,8 @@ def _matrix(rows: Rows) -> sparse.csr_array:
     return matrix
 
 
-def _regression(data: Histories) -> sparse.csr_array:
-    """Column j regresses item j on the neighbours with the highest G_ij / √(G_ii + 10), where G = XᵀX.
+def _regression(data: Histories) -> Rows:
+    """Row j regresses item j on the neighbours with the highest G_ij / √(G_ii + 10), where G = XᵀX.
 
     The weights are not negative, and weight i has the ridge penalty RIDGE + RIDGE_SHARE × G_ii.
     """
@@ -90,7 +91,7 @@ def _regression(data: Histories) -> sparse.csr_array:
     gram = _neighbours(data, REGRESSORS, 0, 0, (squares + 10) ** -0.5, block)
     diagonal, solved = squares * (1 + RIDGE_SHARE) + RIDGE, np.zeros_like(gram.values)
     shards.run(lambda span: regress(*span, gram, block, diagonal, solved), shards.split(gram.starts))
-    return _trimmed(_matrix(gram._replace(values=solved)).T.tocsr())
+    return gram._replace(values=solved)
 
 
 def _trimmed(matrix: sparse.csr_array) -> sparse.csr_array:
