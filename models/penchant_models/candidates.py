@@ -21,7 +21,7 @@ from penchant_models.training import Trainer
 Tick = Callable[[float], None]  # told the share of the work that is done
 
 CHECKS = 6  # points on a learning curve
-PILOT = 3  # the points after which a challenger has to be ahead
+PILOT = 3  # the points after which a challenger has to be ahead, and a flat curve may end
 WORTHWHILE = 4e-4  # the least gain in standardised squared error for which training goes on
 
 
@@ -134,7 +134,7 @@ def _follow(recipe: Recipe, trainer: Trainer, sample: Holdout, rival: Candidate 
         if rival and len(curve) == PILOT and curve[-1].rmse > rival.curve[:PILOT][-1].rmse:
             return None
         latest = Candidate(recipe, trainer, step, model, errors, curve)
-        if recipe.stops_early and best and sample.is_better(best.errors, errors + WORTHWHILE):
+        if best and recipe.stops_early and len(curve) >= PILOT and sample.is_better(best.errors, errors + WORTHWHILE):
             return min(best, latest, key=lambda candidate: float(candidate.errors.mean()))
         best = latest
     return best

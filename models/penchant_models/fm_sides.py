@@ -24,7 +24,7 @@ LEAST_NOISE = 0.01  # a variance that every rating adds, so that equal ratings c
 
 # Where the chain starts. Rows start loose, because a factor that is squeezed out early takes very long to come back.
 INITIAL_SPREAD, ROW_PRECISION, FEATURE_PRECISION = 0.1, 10.0, 150.0
-SENSITIVITY_PRECISION = 50.0  # of the factor by which a user takes the items' biases
+SENSITIVITY_PRECISIONS = 50.0, 300.0  # of a user's factor on the items' biases, and of what a feature adds to it
 ROW_WORK = 20  # what a row costs beyond its ratings, in ratings
 
 _QUANTILES: Floats = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
@@ -74,8 +74,8 @@ class Side:
         self.table, self.means = aligned(len(self.groups), width), aligned(count, width)
         self.residuals = aligned(count, width)
         self.precision = np.full(width, ROW_PRECISION, np.float32)
-        self._hold_sensitivity()
         self.feature_precisions = np.full((len(sizes), width), FEATURE_PRECISION, np.float32)
+        self._hold_sensitivity()
         self.weights = np.ones(count, np.float32)  # the noise precisions
 
     @property
@@ -134,6 +134,6 @@ class Side:
         self._hold_sensitivity()
 
     def _hold_sensitivity(self) -> None:
-        """Left to learn this precision, the chain drifts to where one product stands in for both biases."""
+        """Left to learn these precisions, the chain drifts to where one product stands in for both biases."""
         if self.is_users:
-            self.precision[ITEM_BIAS] = SENSITIVITY_PRECISION
+            self.precision[ITEM_BIAS], self.feature_precisions[:, ITEM_BIAS] = SENSITIVITY_PRECISIONS
