@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+URL_BYTES = 2**16 - 1  # the HTTP parser's own
 HEADER_BYTES = 2**20
 BODY_BYTES = 16 * 2**20
 OBJECT_FIELDS = 1000

@@ -1,6 +1,7 @@
 """Input past each limit, sent to a server whose memory is capped, by a client that waits only so long."""
 
 import contextlib
+import http.client
 import json
 import resource
 import select
@@ -117,10 +118,20 @@ def test_a_large_body_is_refused_by_its_stated_length_or_as_it_arrives(server):
     assert "16 MiB" in server.refused(413, "POST", "/ratings", content=pieces, headers=JSON)
 
 
-def test_endless_headers_are_cut_off(server):
+@pytest.mark.parametrize(
+    ("start", "filler", "end", "status"),
+    [
+        (b"GET /healthz HTTP/1.1\r\nPadding: ", limits.HEADER_BYTES - 30, b"", 431),
+        (b"GET /", limits.URL_BYTES, b" HTTP/1.1\r\n\r\n", 414),
+        (b"?", 0, b"\r\n\r\n", 400),
+    ],
+)
+def test_a_request_that_cannot_be_parsed_gets_a_problem_too(server, start, filler, end, status):
     with socket.create_connection(("127.0.0.1", server.http.base_url.port), PATIENCE) as connection:
-        connection.sendall(b"GET /healthz HTTP/1.1\r\nPadding: " + b"x" * limits.HEADER_BYTES)
-        assert connection.recv(12) == b"HTTP/1.1 400"
+        connection.sendall(start + b"x" * filler + end)
+        answer = http.client.HTTPResponse(connection)
+        answer.begin()
+        assert answer.status == json.load(answer)["status"] == status
 
 
 def test_the_queue_of_jobs_is_bounded(server):
@@ -161,7 +172,7 @@ def test_a_user_with_100_000_ratings_is_answered_and_does_not_stall_the_others(s
         numbers = range(start, start + limits.BATCH)
         server.post("/ratings", [{"user": "crawler", "item": f"page-{n}", "rating": 1 + n % 5} for n in numbers])
     server.train(algorithm="pmf", activate="always")
-    with Load(server, lambda http, _: http.get("/recommend/horror-fan-0").status_code, connections=1) as others:
+    with Load(server, lambda client, _: client.get("/recommend/horror-fan-0").status_code, connections=1) as others:
         others.wait(200, 1)
         served = others.outcomes[200]
         for n in range(3):

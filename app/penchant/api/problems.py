@@ -28,7 +28,7 @@ class Problem(BaseModel):
     errors: list[Cause] = Field([], exclude_if=lambda causes: not causes)
 
 
-def _problem(status: int, detail: str, causes: list[Cause] | None = None) -> Problem:
+def problem(status: int, detail: str, causes: list[Cause] | None = None) -> Problem:
     return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=causes or [])
 
 
@@ -40,22 +40,22 @@ def describe(request: Request, error: Exception) -> Problem:
         skipped = 2 if isinstance(error.body, dict) and found[0]["loc"][:2] == ("body", 0) else 1
         named = name_causes(cause | {"loc": cause["loc"][skipped:] or cause["loc"][:1]} for cause in found)
         causes = [Cause(field=field, message=message) for field, message in named]
-        return _problem(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
+        return problem(422, "; ".join(f"{field}: {message}" for field, message in named[:3]), causes)
     if isinstance(error, HTTPException):
-        return _problem(error.status_code, error.detail)
+        return problem(error.status_code, error.detail)
     if isinstance(error, PenchantError):
-        problem = _problem(error.status, str(error))
+        told = problem(error.status, str(error))
     else:
-        problem = _problem(500, "an unexpected error; the server's log has the details")
-    if problem.status >= 500:
+        told = problem(500, "an unexpected error; the server's log has the details")
+    if told.status >= 500:
         request.scope["error"] = error
-    return problem
+    return told
 
 
 async def respond(request: Request, error: Exception) -> Response:
-    problem = describe(request, error)
-    headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(problem.status)
-    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+    told = describe(request, error)
+    headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(told.status)
+    return Response(told.model_dump_json(), told.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:

@@ -4,18 +4,16 @@ import multiprocessing
 import os
 import resource
 import tempfile
-from typing import TYPE_CHECKING
 
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from penchant import limits
+from penchant.api import problems
 from penchant.cli.supervisor import exit_after
-
-if TYPE_CHECKING:
-    from fastapi import FastAPI
 
 GRACE_SECONDS = 30
 LINGER_SECONDS = 1
@@ -24,6 +22,7 @@ OPEN_FILES = 10_240  # the usual 1,024 would run out before the limit on waiting
 
 
 class _Connection(HttpToolsProtocol):
+    url = b""
     _head_bytes: int | None = None  # None except while a request's line and headers arrive
 
     def on_message_begin(self) -> None:
@@ -40,7 +39,20 @@ class _Connection(HttpToolsProtocol):
         if self._head_bytes is not None and not self.transport.is_closing():
             self._head_bytes += len(data)
             if self._head_bytes > limits.HEADER_BYTES:
-                self.send_400_response(f"The headers are larger than the limit of {limits.HEADER_BYTES // 2**20} MiB.")
+                self._refuse(431, f"the headers are larger than the limit of {limits.HEADER_BYTES // 2**20} MiB")
+
+    def send_400_response(self, msg: str) -> None:
+        if len(self.url) > limits.URL_BYTES:
+            self._refuse(414, f"the URL is longer than the limit of {limits.URL_BYTES} bytes")
+        else:
+            self._refuse(400, "the request is not valid HTTP")
+
+    def _refuse(self, status: int, detail: str) -> None:
+        """In the form of every other error, although the application never sees this request."""
+        body = problems.problem(status, detail).model_dump_json()
+        head = f"content-type: {problems.MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        self.transport.write(STATUS_LINE[status] + (head + body).encode())
+        self.transport.close()
 
     def shutdown(self) -> None:
         """A connection that looks idle may have a request on its way, so it stays open for one more."""
@@ -56,7 +68,7 @@ class _Parent(Multiprocess):
         super().terminate_all()
 
 
-def application() -> "FastAPI":
+def application() -> FastAPI:
     from penchant.app import create
 
     if parent := multiprocessing.parent_process():
