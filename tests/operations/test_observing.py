@@ -76,14 +76,14 @@ def test_requests_are_logged_on_demand_and_a_fault_is_traced_in_the_log_alone(sq
     assert (line["level"], line["status"], "ValueError" in line["traceback"]) == ("error", 500, True)
 
 
-def test_a_flood_of_refusals_is_counted_in_full_and_logged_in_part(server):
-    before = len(entries(server.process))
-    wait_for(
-        lambda: (
-            [server.http.get("/nowhere") for _ in range(50)]
-            and any("lines_left_out" in entry for entry in entries(server.process)[before:])
-        )
-    )
+def test_a_flood_of_refusals_is_logged_in_part_and_hides_no_other_error(server):
+    def left_out_of_a_flood():
+        for _ in range(50):
+            server.http.get("/nowhere")
+        identity = server.http.get("/jobs/0").headers["x-request-id"]
+        return wait_for(lambda: lines_of(server, identity))[0].get("lines_left_out")
+
+    wait_for(left_out_of_a_flood)
     assert scrape(server.http)("request_seconds_count", route="other", status="404") >= 50
 
 

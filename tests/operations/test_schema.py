@@ -15,7 +15,7 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(site):
     options = {
         "--header": f"Authorization: Bearer {KEY}",
         "--checks": CHECKS,
-        "--phases": size("examples,fuzzing", "examples,coverage,fuzzing"),
+        "--phases": "examples,coverage,fuzzing",
         "--max-examples": size(8, 700),
         "--seed": 1,
         "--generation-database": "none",

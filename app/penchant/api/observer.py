@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 import secrets
+from collections import Counter
 from collections.abc import Awaitable
 from functools import cache
 from http import HTTPMethod
@@ -35,7 +36,7 @@ class Observer:
     def __init__(self, app: ASGIApp, log_all: bool) -> None:
         self._app, self._log_all = app, log_all
         self._prefix, self._numbers = secrets.token_hex(6).encode(), itertools.count()
-        self._second, self._lines, self._left_out = 0, 0, 0
+        self._second, self._lines, self._left_out = 0, Counter[int](), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -62,7 +63,7 @@ class Observer:
         method = scope["method"] if scope["method"] in _METHODS else "other"
         route = getattr(scope.get("route"), "path_format", "other")
         _timer(method, route, status).observe(seconds)
-        if self._log_all or ((status >= 400 or seconds > SLOW_SECONDS) and self._has_room()):
+        if self._log_all or ((status >= 400 or seconds > SLOW_SECONDS) and self._has_room(status)):
             self._log(method, route, status, seconds, scope.get("error"))
         return None
 
@@ -72,12 +73,13 @@ class Observer:
                 return bytes(value)
         return b"%b-%x" % (self._prefix, next(self._numbers))
 
-    def _has_room(self) -> bool:
+    def _has_room(self, status: int) -> bool:
+        """Each status has its own allowance, so that a flood of refusals cannot hide a fault."""
         if (second := int(perf_counter())) != self._second:
-            self._second, self._lines = second, 0
-        self._lines += 1
-        self._left_out += self._lines > LINES_PER_SECOND
-        return self._lines <= LINES_PER_SECOND
+            self._second, self._lines = second, Counter()
+        self._lines[status] += 1
+        self._left_out += self._lines[status] > LINES_PER_SECOND
+        return self._lines[status] <= LINES_PER_SECOND
 
     def _log(self, method: str, route: str, status: int, seconds: float, error: Exception | None) -> None:
         fields = {
