@@ -92,10 +92,10 @@ def find_neighbours(
             count = _add_in_order(data, item, direction, sums, touched)
         else:
             count = _add_together(data, item, power, sums, touched)
-        sums[item] = 0
         if item < len(block):
             for other in range(len(block)):
                 block[item, other] = sums[other]
+        sums[item] = 0
         room = slice(found.starts[item], found.starts[item + 1])
         columns, values = found.columns[room], found.values[room]
         for other in touched[:count]:

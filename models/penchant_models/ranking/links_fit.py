@@ -43,7 +43,6 @@ def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
             for way in (1, -1)
         ),
     ]
-    low_rank = _low_rank(data, block, mass)
     del data
     for matrix in matrices:
         matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
@@ -51,7 +50,7 @@ def fit_links(ratings: Ratings, size: int, levels: Levels) -> Links:
     stacked = sparse.vstack(matrices, "csr")
     matrices.clear()
     table = Table.of(stacked[(numbers[:, None] + size * np.arange(MATRICES)).ravel()])
-    return Links(table, by_count[:HEAD], np.where(numbers < HEAD, numbers, np.int32(-1)), *low_rank)
+    return Links(table, by_count[:HEAD], np.where(numbers < HEAD, numbers, np.int32(-1)), *_low_rank(block, mass))
 
 
 def _histories(ratings: Ratings, numbers: Indices, levels: Levels) -> Histories:
@@ -113,11 +112,9 @@ def _rates(
     return matrix
 
 
-def _low_rank(data: Histories, block: Floats, mass: Floats) -> tuple[Floats, Floats]:
+def _low_rank(block: Floats, mass: Floats) -> tuple[Floats, Floats]:
     """D V and Vᵀ D⁻¹, where V holds the leading eigenvectors of D W D, W is the block, and D damps popular items."""
     size, rank = len(block), min(len(block), RANKS[-1])
-    lengths = np.diff(data.user_starts)[data.users]
-    np.fill_diagonal(block, np.bincount(data.items, data.weights**2 / np.sqrt(lengths), size)[:size])
     damping = ((mass[:size] + 10) ** -0.25)[:, None]
     vectors = np.zeros((size, RANKS[-1]), np.float32)
     values, leading = linalg.eigh(damping * block * damping.T, subset_by_index=(size - rank, size - 1))
