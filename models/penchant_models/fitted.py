@@ -30,11 +30,12 @@ class FoldIn(Frozen):
     """How a user's ratings are weighed. Variances are in units of the ratings' own; age counts distinct times."""
 
     history_power: float = Field(0.5, description="The rated items' implicit vectors add up with weight n^-power")
-    longest: int = Field(2**31, ge=1, description="Beyond this n, which training saw, their sum stops growing")
+    shortest: int = Field(1, ge=1, description="A shorter history than training saw takes this n")
+    longest: int = Field(1, ge=1, description="A longer one counts as a sample of this many")
     noise: float = Field(0.8, gt=0, description="The variance of a typical user's errors")
     noise_weight: float = Field(10, gt=0, description="How many of the user's own ratings that guess is worth")
     adaptation: float = Field(0, ge=0, le=1, description="How far the user's own noise sets the trust in their ratings")
-    novice: float = Field(1, ge=0, description="The length of history that tells half of what a long one does")
+    novice: float = Field(5, ge=0, description="The length of history that tells half of what a long one does")
     shrinkage: float = Field(1, gt=0, description="A factor on the prior precision of the user's factors")
     bias_shrinkage: float = Field(1, gt=0, description="The same for the user's bias")
     doubt: float = Field(1, ge=0, description="A factor on the variances of the item vectors")
@@ -100,10 +101,6 @@ class RatingModel:
         return int(self.vectors.shape[1])
 
     @property
-    def mean(self) -> float:
-        return self.response.mean
-
-    @property
     def deviation(self) -> float:
         return self.response.deviation
 
@@ -112,11 +109,10 @@ class RatingModel:
         return self.response.liked
 
     def is_finite(self) -> bool:
-        sides = self.user_side, self.item_side, self.context_side
-        arrays = self.vectors, self.variances, self.implicit, self.added, self.user_variances
-        return all(
-            np.isfinite(array).all() for array in (*arrays, *(part for s in sides for part in (s.table, s.base)))
-        )
+        arrays = [self.vectors, self.variances, self.implicit, self.added, self.added_variance, self.user_variances]
+        for side in (self.user_side, self.item_side, self.context_side):
+            arrays += side.table, side.base
+        return all(np.isfinite(array).all() for array in arrays)
 
     def with_items(self, features: Sequence[Features]) -> Self:
         """The trained items and exactly these added ones. One with no known feature is like the unknown item."""
@@ -179,11 +175,6 @@ class RatingModel:
         vectors, added = self._tables[:2]
         scoring.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
         return scores
-
-    def rate(self, line: Line, items: Indices) -> tuple[Floats, Floats]:
-        """The predicted ratings, and the chances that the user likes the items."""
-        scores = self.scores(line, items)
-        return self.link.rating(scores), self.link.likes(scores)
 
     def _lookup(self, trained: Floats, others: Floats, items: Indices) -> Floats:
         outside = (items < 0) | (items >= len(trained))

@@ -13,11 +13,11 @@ from penchant_models import shards
 from penchant_models.config import Frozen
 from penchant_models.data import Dataset, Floats, Ratings
 from penchant_models.features import Encoder
-from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, FoldIn, RatingModel
+from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, RatingModel
 from penchant_models.fm_contexts import Contexts
 from penchant_models.fm_sides import HISTORY_POWER, NOISE_SHAPE, Grouped, Side
 from penchant_models.link import Response
-from penchant_models.training import Catalogue
+from penchant_models.training import Catalogue, history_settings, principal_axes
 
 LEAST_USERS = 5  # that must share a feature for it to be used, so that an artifact describes no one person
 MOST_CONTEXT_LABELS = 200  # each is a step of its own in a sweep
@@ -34,12 +34,8 @@ class Sampler:
     """Trains `fm`. The model is the mean of the samples since the burn-in."""
 
     def __init__(self, data: Dataset, ratings: Ratings, config: FmConfig) -> None:
-        rank = config.rank
-        self.config, self.catalogue, self.response = (
-            config,
-            Catalogue(data.item_features, data.scale),
-            Response.of(data.ratings.values),
-        )
+        self.config, rank = config, config.rank
+        self.catalogue, self.response = Catalogue(data.item_features, data.scale), Response.of(data.ratings.values)
         self.user_encoder = Encoder.fit(ratings.user_features, LEAST_USERS)
         self.context_encoder = _context_encoder(data.ratings)
         people = self.user_encoder.matrix(ratings.user_features), self.user_encoder.groups()
@@ -86,6 +82,7 @@ class Sampler:
         # A newcomer's prior mean is as unsure as the implicit vectors that make it up.
         unsure = mean["implicit squares"] - self._over_ratings(np.square(implicit))
         around_mean = mean["variance"] + np.maximum(unsure, 0)
+        noise = {"noise": mean["noise"].item(), "noise_weight": 2 * NOISE_SHAPE}
         return self.catalogue.model(
             mean["items"],
             np.maximum(mean["item squares"] - np.square(mean["items"]), 0),
@@ -94,12 +91,7 @@ class Sampler:
             user_variances=(around_mean, np.maximum((self.users.means @ self._rotation()).var(axis=0) - unsure, 0)),
             context_side=Embedding(self.context_encoder, mean["contexts"], np.zeros_like(mean["base"])),
             implicit=implicit,
-            settings=FoldIn(
-                history_power=HISTORY_POWER,
-                longest=int(self.users.counts.max()),
-                noise=mean["noise"].item(),
-                noise_weight=2 * NOISE_SHAPE,
-            ),
+            settings=history_settings(self.users.counts, HISTORY_POWER).model_copy(update=noise),
             response=self.response,
         )
 
@@ -120,12 +112,12 @@ class Sampler:
     def _rotation(self) -> Floats:
         """Turns the factors to face their mean so far (Procrustes). Scores do not change as the chain rotates, but
         without this the mean would shrink and the variances would swell."""
-        rotation = np.eye(len(self.users.base), dtype=np.float32)
-        if self.kept:
-            factors = slice(FACTORS.start, self.users.free[1])
-            weighted = self.items.vectors[self.anchors, factors] * self.item_shares[self.anchors, None]
-            left, _, right = np.linalg.svd(weighted.T @ self.sums["items"][self.anchors, factors])
-            rotation[factors, factors] = left @ right
+        if not self.kept:
+            return principal_axes(self.users.vectors, self.users.counts, self.config.rank)
+        rotation, factors = np.eye(len(self.users.base), dtype=np.float32), slice(FACTORS.start, self.users.free[1])
+        weighted = self.items.vectors[self.anchors, factors] * self.item_shares[self.anchors, None]
+        left, _, right = np.linalg.svd(weighted.T @ self.sums["items"][self.anchors, factors])
+        rotation[factors, factors] = left @ right
         return rotation
 
     def _over_ratings(self, by_item: Floats) -> Floats:

@@ -15,7 +15,7 @@ import numpy as np
 from penchant_models import shards
 from penchant_models.config import Frozen
 from penchant_models.data import Dataset, Floats, Indices, Longs, Ratings
-from penchant_models.fitted import ITEM_BIAS, USER_BIAS, FoldIn, RatingModel
+from penchant_models.fitted import ITEM_BIAS, USER_BIAS, RatingModel
 from penchant_models.kernels.descent import descend
 from penchant_models.kernels.lanes import aligned
 from penchant_models.link import Response
@@ -26,7 +26,9 @@ from penchant_models.training import (
     constant,
     free_columns,
     history_matrix,
+    history_settings,
     initial_vectors,
+    principal_axes,
     ridge_round,
 )
 
@@ -77,14 +79,14 @@ class Descent:
         self.penalties[:, :2] *= BIAS_PENALTY / ROW_PENALTY
         self.rating_penalties = self.moving[0] * config.regularization
         self.rating_penalties[USER_BIAS] = 0
-        self.counts = np.bincount(ratings.items, minlength=n_items)
+        self.counts, self.user_counts = np.bincount(ratings.items, minlength=n_items), np.diff(ratings.offsets)
         self.rounds = _rounds(ratings, self.response.standardise(ratings.values), self.counts, random)
         self.means = aligned(*self.users.shape) + self.user_base
         self.implicit = aligned(n_items if config.constrained else 0, width)
         if config.constrained:
             self.histories = by_column(history_matrix(ratings.offsets, ratings.items, n_items, 1))
             penalties = np.where(np.arange(width) == USER_BIAS, HISTORY_BIAS_PENALTY, HISTORY_PENALTY)
-            self.history_penalty = penalties * np.mean(1 / np.maximum(np.diff(ratings.offsets), 1))
+            self.history_penalty = penalties * np.mean(1 / np.maximum(self.user_counts, 1))
 
     def step(self) -> None:
         rate = self.config.learning_rate / (1 + self.epoch / SLOWDOWN)
@@ -104,19 +106,20 @@ class Descent:
         self.epoch += 1
 
     def model(self) -> RatingModel:
-        settings = FoldIn(history_power=1)
+        settings = history_settings(self.user_counts, 1)
         around_mean = self.moving[0] * settings.noise / np.maximum(self.penalties[0], 1)
+        rotation = principal_axes(self.users, self.user_counts, self.config.rank)
         # In a fold-in, each rated item's variance adds to the user's λ, as `regularization` did here.
         variances = np.broadcast_to(self.rating_penalties, self.items.shape)
         return self.catalogue.model(
-            self.items,
+            self.items @ rotation,
             variances,
             self.counts,
             user_side=constant(self.user_base),
-            user_variances=(around_mean, np.zeros_like(around_mean)),
+            user_variances=(around_mean, (self.means @ rotation).var(axis=0)),
             settings=settings,
             response=self.response,
-            implicit=self.implicit,
+            implicit=self.implicit @ rotation,
         )
 
 

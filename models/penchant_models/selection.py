@@ -108,14 +108,13 @@ def _fit_validated(
     ranker = ranker_fit.fit(Dataset(holdout.train, data.items, data.item_features, data.scale))
     tick(0.4)
     ranker = ranker_tuning.tune(ranker, tried[best], holdout.train, holdout.held, config.effort)
-    tick(0.8)
-    leaderboard = [_with_lists(entries[name], ranker, tried[name], holdout, config) for name in algorithms]
+    leaderboard = []
+    for name in sorted(algorithms, key=lambda name: _rmse(entries[name])):
+        tick(0.8)
+        leaderboard.append(_with_lists(entries[name], ranker, tried[name], holdout, config))
     popularity = Entry(algorithm="popularity", metrics=Metrics())
     popular = ranker_fit.from_counts(np.bincount(holdout.train.items, minlength=len(data.items)))
-    leaderboard = [
-        *sorted(leaderboard, key=_rmse),
-        _with_lists(popularity, popular, tried["baseline"], holdout, config),
-    ]
+    leaderboard.append(_with_lists(popularity, popular, tried["baseline"], holdout, config))
 
     stages.begin("fitting", "ranker")
     served = next(entry for entry in leaderboard if entry.algorithm == best)
@@ -149,4 +148,4 @@ def _with_lists(entry: Entry, ranker: Ranker, model: RatingModel, holdout: Holdo
 
 
 def _rmse(entry: Entry) -> float:
-    return entry.metrics.rmse or 0.0 if entry.metrics else np.inf
+    return np.inf if entry.metrics is None or entry.metrics.rmse is None else entry.metrics.rmse

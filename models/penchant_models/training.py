@@ -53,6 +53,21 @@ def initial_vectors(count: int, bias: int, rank: int, spread: float, random: np.
     return vectors
 
 
+def principal_axes(users: Floats, counts: Longs, rank: int) -> Floats:
+    """A rotation of the factors to the users' principal axes, along which one variance a coordinate loses least."""
+    rotation, factors = np.eye(users.shape[1], dtype=np.float32), slice(FACTORS.start, FACTORS.start + rank)
+    moments = users[:, factors].T @ (users[:, factors] * counts.astype(np.float32)[:, None])
+    if np.isfinite(moments).all():
+        rotation[factors, factors] = np.linalg.eigh(moments)[1][:, ::-1]
+    return rotation
+
+
+def history_settings(counts: Longs, power: float) -> FoldIn:
+    """The implicit vectors are only known to add up well for histories of the lengths that they were trained on."""
+    shortest, longest = np.quantile(counts[counts > 0], (0.05, 1)).astype(int).tolist()
+    return FoldIn(history_power=power, shortest=shortest, longest=longest)
+
+
 def history_matrix(offsets: Longs, others: Indices, width: int, power: float) -> csc_array:
     """Each of a row's n ratings adds n^-power to the column of the user or item on its other side."""
     counts = np.diff(offsets)
@@ -103,10 +118,8 @@ class Catalogue:
         weigh more, as they will in future ratings. With no attributes, it is like the least rated items."""
         width, rated = vectors.shape[1], counts > 0
         base, table = self._regress(vectors, counts)
-        unknown, cold_variance = (
-            base,
-            np.where(np.arange(width) == ITEM_BIAS, np.float32(BLIND_VARIANCE), np.float32(0)),
-        )
+        unknown, cold_variance = base, np.zeros_like(base)
+        cold_variance[ITEM_BIAS] = BLIND_VARIANCE
         if rated.any():
             rare = rated & (counts <= np.quantile(counts[rated], 0.2))
             unknown = vectors[rare].mean(axis=0, dtype=np.float64).astype(np.float32)

@@ -8,6 +8,7 @@ import pytest
 from penchant_models import Dataset, load, save, shards
 from penchant_models.data import Ratings
 from tests.models.planted import ALGORITHMS, NOISE, fitted, predict_all, quick, rmse, world
+from tests.support import world as genres
 
 pytestmark = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -49,6 +50,14 @@ def test_a_higher_rating_raises_that_items_prediction(algorithm):
     model = fitted().using(algorithm)
     predicted = [model.predict({"3": stars}, ["3"])[0].rating for stars in (1, 2, 3, 4, 5)]
     assert np.all(np.diff(predicted) > 0.1)
+
+
+def test_a_bad_rating_outweighs_what_the_choice_of_item_suggests(algorithm):
+    """In training, people mostly rate the genre that they love, so no one contradicts their choices."""
+    model = quick(Dataset.from_rows((row["user"], row["item"], row["rating"]) for row in genres.ratings()), algorithm)
+    histories = {"horror-1": 1}, {}, {"horror-1": 5}
+    disliked, unknown, liked = (model.predict(ratings, ["horror-5"])[0].rating for ratings in histories)
+    assert disliked < unknown < liked
 
 
 def test_unknown_users_and_items_get_finite_answers_with_an_honest_source(algorithm):

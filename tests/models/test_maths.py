@@ -75,7 +75,7 @@ def test_the_fold_in_of_pmf_minimises_the_same_loss():
 
 @pytest.mark.parametrize("drift", [0, 0.3])
 def test_the_fold_in_of_fm_is_the_gaussian_posterior(drift):
-    settings = FoldIn(noise=0.5, novice=0, drift=drift, fade=0.1, carry=1)
+    settings = FoldIn(longest=100, noise=0.5, novice=0, drift=drift, fade=0.1, carry=1)
     model, count = replace(fitted().models["fm"], settings=settings), 70
     times, values = np.arange(count) // 2, normal(0, count, spread=1) + 3
     ratings = Ratings.from_columns(np.zeros(count), np.arange(count), values, times, [{}])

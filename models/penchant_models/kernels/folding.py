@@ -32,6 +32,7 @@ class Knobs(NamedTuple):
     span: float
     steepness: float
     history_power: float
+    shortest: float
     longest: float
     noise: float
     noise_weight: float
@@ -57,8 +58,8 @@ def _set_prior(items: Indices, tables: Tables, knobs: Knobs, work: Floats, users
             add(work, VARIANCE, variances, item, knobs.doubt)
             if len(implicit):
                 add(work, PRIOR, implicit, item, 1)
-    length = min(max(trained, 1), knobs.longest)
-    add(users, user, work, PRIOR, length ** (1 - knobs.history_power) / max(trained, 1))
+    length = min(max(trained, knobs.shortest), knobs.longest)
+    add(users, user, work, PRIOR, length ** (1 - knobs.history_power) / max(trained, length))
     assign(work, PRIOR, users, user, 1)
     untold = knobs.novice / (knobs.novice + max(trained, 1))
     for d in range(0, work.shape[1], LANES):
