@@ -1,7 +1,7 @@
 """What to ask a user to rate next: items that they are likely to know, and whose ratings say most about the rest.
 
 With Σ the covariance of the user's vector, an answer about the item y lowers the mean variance of the other predictions
-by yᵀΣMΣy / (yᵀΣy + noise), where M is the mean of yyᵀ over the items that they are likely to rate. The questions are
+by yᵀΣMΣy / (yᵀΣy + noise), where M is the mean of yyᵀ over the items, by their popularity. The questions are
 picked in turn by that gain times the chance of an answer, and each lowers Σ by as much as it is expected to.
 """
 
@@ -15,6 +15,8 @@ from penchant_models.ranking.scoring import Scorer, Taste
 
 POOL = 300  # items considered beyond those asked for
 BEST_KNOWN = 0.5  # the chance that a user can rate the item that they are likeliest to know
+PERSONAL_SHARE = 0.2  # of that chance; more of it keeps the questions among the neighbours of the first answers
+PREDICTED = 1000  # popular items in M
 PLANNED = 50  # later questions do not allow for one another
 
 
@@ -23,19 +25,24 @@ def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) ->
     items, affinities, _ = ranker.strongest(taste.profile, sieve, query.n + POOL)
     by_position = np.argsort(items)
     items, affinities = items[by_position], affinities[by_position]
-    fame = np.sqrt(affinities * ranker.prior.popularity.take(items, mode="clip"))
+    fame = affinities**PERSONAL_SHARE * ranker.prior.popularity.take(items, mode="clip") ** (1 - PERSONAL_SHARE)
     known = BEST_KNOWN * fame / fame.max(initial=0)
     covariance, noise = model.covariance(taste.ratings)
     noises = noise + model.row_variances(items) @ np.square(taste.vector)
-    gains = _gains(model.rows(items), known, covariance, noises, min(query.n, PLANNED))
+    gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(query.n, PLANNED))
     best = np.argsort(-gains, kind="stable")[: query.n]
     ratings = Scorer(ranker, model, taste, query).ratings(items[best])
     return Ranked.of(items[best], gains[best], ratings, taste.source)
 
 
-def _gains(rows: Floats, known: Floats, covariance: Floats, noises: Floats, turns: int) -> Floats:
+def _moments(ranker: Ranker, model: RatingModel) -> Floats:
+    items = ranker.prior.order[:PREDICTED]
+    rows, weights = model.rows(items), ranker.prior.popularity[items]
+    return np.asarray((rows.T * weights) @ rows / (weights.sum() or 1))
+
+
+def _gains(rows: Floats, known: Floats, moments: Floats, covariance: Floats, noises: Floats, turns: int) -> Floats:
     """Each item's expected gain, as it stood when the item was picked, or after the last turn."""
-    moments = (rows.T * known) @ rows / (known.sum() or 1)
     moved = rows @ covariance
     gains, waiting = np.full(len(rows), np.inf, np.float32), np.ones(len(rows), bool)
     for _ in range(min(turns, len(rows))):
