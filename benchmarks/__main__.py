@@ -7,29 +7,38 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import accuracy, fitting, growth, importing, ranking, routes, serving
-from benchmarks.data import generate, write
+from benchmarks import accuracy, fitting, growth, importing, peers, ranking, routes, serving
+from benchmarks.data import generate, split, write
 from penchant.files.evaluating import dataset
 from penchant.schemas.files import ImportOptions
-from penchant_models.data import Dataset
+from penchant_models.data import Dataset, Ratings
 from tests.support import postgres
 from tests.support.server import Site
 
 
 class Bench(ExitStack):
-    """What one suite needs, made when it is asked for and removed afterwards."""
+    """What the suites need, made when it is first asked for. Closing it stops and removes their servers."""
 
-    def __init__(self, ratings: Path | None) -> None:
+    def __init__(self, ratings: Path | None, scratch: Path) -> None:
         super().__init__()
-        self._ratings = ratings
+        self._ratings, self._scratch = ratings, scratch
 
     @cached_property
     def file(self) -> Path:
-        return self._ratings or write(generate(1_200_000, 6000, 4000), self._folder() / "ratings.csv")
+        return self._ratings or write(generate(1_200_000, 6000, 4000), self._scratch / "ratings.csv")
 
     @cached_property
     def data(self) -> Dataset:
         return dataset(self.file, ImportOptions())[0]
+
+    @cached_property
+    def parts(self) -> tuple[Dataset, Ratings]:
+        return split(self.data)
+
+    @cached_property
+    def gibbs(self) -> peers.Fit:
+        data, held = self.parts
+        return peers.measure(lambda: peers.myfm_gibbs(data), held, data)
 
     def postgres_url(self) -> str | None:
         if not (programs := postgres.find_programs()):
@@ -39,11 +48,9 @@ class Bench(ExitStack):
         return cluster.new_database()
 
     def site(self, database_url: str | None = None) -> Site:
-        self.callback((site := Site(self._folder(), database_url=database_url)).close)
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=self._scratch)))
+        self.callback((site := Site(folder, database_url=database_url)).close)
         return site
-
-    def _folder(self) -> Path:
-        return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="penchant-bench-")))
 
 
 def _serving(bench: Bench) -> None:
@@ -53,8 +60,8 @@ def _serving(bench: Bench) -> None:
 
 
 SUITES: dict[str, Callable[[Bench], None]] = {
-    "accuracy": lambda bench: accuracy.run(bench.data),
-    "fitting": lambda bench: fitting.run(bench.data, bench.site()),
+    "accuracy": lambda bench: accuracy.run(*bench.parts, bench.gibbs),
+    "fitting": lambda bench: fitting.run(*bench.parts, bench.gibbs, bench.site()),
     "serving": _serving,
     "ranking": lambda bench: ranking.run(bench.data),
     "catalogue": lambda _: ranking.run(generate(4_000_000, 100_000, 1_000_000)),
@@ -70,6 +77,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.suites).difference(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
-    for name in options.suites or SUITES:
-        with Bench(options.ratings) as bench:
-            SUITES[name](bench)
+    with tempfile.TemporaryDirectory(prefix="penchant-bench-") as scratch:
+        bench = Bench(options.ratings, Path(scratch))
+        for name in options.suites or SUITES:
+            with bench:
+                SUITES[name](bench)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.data import matrix, split
+from benchmarks.data import matrix
 from benchmarks.report import duration, row, table, timed
 from penchant_models import selection
 from penchant_models.config import TrainConfig
-from penchant_models.data import Dataset
+from penchant_models.data import Dataset, Ratings
 from penchant_models.lists import Query
 
 LIKED_FROM = 0.75  # of the way up the scale, rounded to a rating that occurs: 4 of 1 to 5
@@ -24,8 +24,8 @@ IMPLICIT_GRID = [
 ]
 
 
-def run(whole: Dataset) -> None:
-    data, held = split(whole)
+def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
+    selection.warm_up(training=True)
     levels = np.unique(held.values)
     liked = held.where(held.values >= levels[np.abs(levels - np.interp(LIKED_FROM, (0, 1), data.scale)).argmin()])
     users = np.flatnonzero(np.diff(liked.offsets) * np.diff(data.ratings.offsets))
@@ -36,7 +36,13 @@ def run(whole: Dataset) -> None:
         pairs = zip(lists, wanted, strict=True)
         return float(np.mean([discounts @ [i in own for i in top] / discounts[: len(own)].sum() for top, own in pairs]))
 
-    table(f"Accuracy on {len(held):,} held-out ratings of {len(whole.ratings):,}", "", "RMSE", "NDCG@10", "all fits")
+    table(
+        f"Accuracy on {len(held):,} held-out ratings of {len(data.ratings) + len(held):,}",
+        "",
+        "RMSE",
+        "NDCG@10",
+        "all fits",
+    )
     seconds, fitted = timed(lambda: selection.fit(data, TrainConfig()))
     found = fitted.predict_at(data.ratings, held.users(), held.items, None)
     ranked = (fitted.top([fitted.taste(data.ratings.of_users(user, user + 1))], Query()).items for user in users)
@@ -44,8 +50,7 @@ def run(whole: Dataset) -> None:
     name = f"Penchant (intervals hold {inside:.0%})"
     row(name, f"{peers.rmse(found.rating, held, data):.4f}", f"{ndcg(ranked):.4f}", duration(seconds))
 
-    seconds, predict = timed(lambda: peers.myfm_gibbs(data))
-    row("myFM", f"{peers.rmse(predict(held), held, data):.4f}", "", duration(seconds))
+    row("myFM", f"{gibbs.rmse:.4f}", "", duration(gibbs.seconds))
 
     seconds, fits = timed(lambda: [peers.surprise_svd(data, **settings) for settings in SURPRISE_GRID])
     best = min(peers.rmse(predict(held), held, data) for predict in fits)

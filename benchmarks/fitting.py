@@ -1,9 +1,9 @@
 """How long training takes to reach a peer's accuracy."""
 
-from collections.abc import Callable
+from functools import partial
 
 from benchmarks import peers
-from benchmarks.data import split, store
+from benchmarks.data import store
 from benchmarks.report import duration, row, table, timed
 from penchant_models import candidates, selection
 from penchant_models.config import Algorithm, TrainConfig
@@ -15,18 +15,11 @@ MOST_STEPS = 300
 CMFREC_PENALTIES = 0.03, 0.05, 0.08, 0.12
 
 
-def run(whole: Dataset, site: Site) -> None:
-    data, held = split(whole)
+def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
     selection.warm_up(training=True)
     table("Training", "work", "Penchant", "peer", "", "ratio")
-
-    def peer(fit: Callable[[], peers.Predictor]) -> tuple[float, float]:
-        seconds, predict = timed(fit)
-        return peers.rmse(predict(held), held, data), seconds
-
-    gibbs = peer(lambda: peers.myfm_gibbs(data))
-    als = min(peer(lambda: peers.cmfrec_als(data, penalty)) for penalty in CMFREC_PENALTIES)  # noqa: B023
-    races: list[tuple[Algorithm, str, tuple[float, float]]] = [("fm", "myFM", gibbs), ("pmf", "cmfrec", als)]
+    als = min(peers.measure(partial(peers.cmfrec_als, data, penalty), held, data) for penalty in CMFREC_PENALTIES)
+    races: list[tuple[Algorithm, str, peers.Fit]] = [("fm", "myFM", gibbs), ("pmf", "cmfrec", als)]
     for algorithm, name, (goal, theirs) in races:
         ours, reached = race(algorithm, data, held, goal)
         ratio = f"{theirs / ours:.1f}×" if reached <= goal else f"got to {reached:.4f} only"
@@ -37,7 +30,13 @@ def run(whole: Dataset, site: Site) -> None:
     server = site.serve(train_effort="normal")
     server.train(algorithm="pmf", effort="quick")  # waits for the worker's start
     ours, _ = timed(lambda: (server.train(activate="always"), server.top("0")))
-    row("an `auto` retrain, from SQL to live", duration(ours), "myFM", duration(gibbs[1]), f"{gibbs[1] / ours:.1f}×")
+    row(
+        "an `auto` retrain, from SQL to live",
+        duration(ours),
+        "myFM",
+        duration(gibbs.seconds),
+        f"{gibbs.seconds / ours:.1f}×",
+    )
 
 
 def race(algorithm: Algorithm, data: Dataset, held: Ratings, goal: float) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import cmfrec
 import myfm
@@ -15,10 +15,16 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import matrix
+from benchmarks.report import timed
 from penchant_models.data import Dataset, Ratings
 
 Predictor = Callable[[Ratings], NDArray[Any]]
 CORES = len(os.sched_getaffinity(0))
+
+
+class Fit(NamedTuple):
+    rmse: float
+    seconds: float
 
 
 def rmse(predicted: NDArray[Any], held: Ratings, data: Dataset) -> float:
@@ -53,6 +59,11 @@ def myfm_gibbs(data: Dataset, rank: int = 32, sweeps: int = 200) -> Predictor:
         None, targets, blocks(data.ratings), n_iter=sweeps, group_shapes=groups, callback=lambda *_: (False, None)
     )
     return lambda held: model.predict(None, blocks(held), n_workers=CORES)
+
+
+def measure(fit: Callable[[], Predictor], held: Ratings, data: Dataset) -> Fit:
+    seconds, predict = timed(fit)
+    return Fit(rmse(predict(held), held, data), seconds)
 
 
 def cmfrec_als(data: Dataset, penalty: float) -> Predictor:

@@ -39,7 +39,7 @@ def export(db: Database, kind: Kind, form: Format) -> Iterator[bytes]:
 def export_recommendations(service: Service, asked: RecommendationsExport) -> Iterator[bytes]:
     """Every user's list, all from the version that is live at the start. A bad query fails at once."""
     scene = service.scene((), asked)
-    answers.recommend(scene, None, asked)
+    answers.recommend_each(scene, (), asked)
     return _encoded(_lists(service, asked.model_copy(update={"version": scene.edition.version})), asked.format)
 
 
@@ -92,8 +92,8 @@ def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
                 *(entry[name] for name in ("item", "title", "score", "rating", "source")),
                 scene.edition.version,
             )
-            for user in group
-            for rank, entry in enumerate(answers.recommend(scene, user, query)["items"], query.offset + 1)
+            for user, entries in zip(group, answers.recommend_each(scene, group, query), strict=True)
+            for rank, entry in enumerate(entries, query.offset + 1)
         ]
         yield _frame("recommendations", rows)
 

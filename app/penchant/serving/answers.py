@@ -70,6 +70,13 @@ def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
     )
 
 
+def recommend_each(scene: Scene, users: Sequence[str], options: RankingOptions) -> list[list[Document]]:
+    """The entries that `recommend` gives each of these users, worked out together."""
+    query = _ranking_query(scene, options)
+    found = scene.recommender.top_for_each(scene.ratings(users), query) if users else ()
+    return [_entries(scene, ranked) for ranked in found]
+
+
 def similar(scene: Scene, item: str, options: ListOptions) -> Document:
     position = scene.recommender.items.positions.get(item, -1)
     entries = _entries(scene, scene.recommender.similar_to(position, _query(scene, options)))
@@ -82,15 +89,7 @@ def onboard(scene: Scene, user: str | None, taste: Taste, options: ListOptions) 
 
 
 def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: RankingOptions, **more: Any) -> Document:
-    query = _query(
-        scene,
-        options,
-        include_rated=options.include_rated,
-        min_rating=options.min_rating,
-        order=options.order,
-        diversity=options.diversity,
-        **more,
-    )
+    query = _ranking_query(scene, options, **more)
     ranked = scene.recommender.top(tastes, query)
     entries = _entries(scene, ranked)
     _count(_source(entries))
@@ -117,6 +116,18 @@ def _query(scene: Scene, options: ListOptions, **more: Any) -> Query:
     if options.exclude:
         more["exclude"] = _known(scene, options.exclude)
     return Query(n=options.n, offset=options.offset, allowed=scene.edition.allowed(options.where), **more)
+
+
+def _ranking_query(scene: Scene, options: RankingOptions, **more: Any) -> Query:
+    return _query(
+        scene,
+        options,
+        include_rated=options.include_rated,
+        min_rating=options.min_rating,
+        order=options.order,
+        diversity=options.diversity,
+        **more,
+    )
 
 
 def _known(scene: Scene, items: Sequence[str]) -> Indices:
