@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,13 +15,14 @@ Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Number = TypeVar("Number", bound=np.generic)
 Features = Mapping[str, str | float | bool | list[str]]
 
 SOURCES = ("personal", "features", "popular")  # what an answer rests on
 PERSONAL, FEATURES, POPULAR = range(3)
 
 
-def read_only(array: Floats) -> Floats:
+def read_only(array: NDArray[Number]) -> NDArray[Number]:
     """A view that cannot be written to."""
     view = np.ascontiguousarray(array).view(np.ndarray)
     view.flags.writeable = False

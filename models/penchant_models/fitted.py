@@ -15,9 +15,9 @@ from pydantic import Field
 
 from penchant_models import shards
 from penchant_models.config import Frozen
-from penchant_models.data import FEATURES, PERSONAL, POPULAR, Features, Floats, Indices, Ratings, Scale, read_only
+from penchant_models.data import FEATURES, PERSONAL, POPULAR, Features, Floats, Indices, Mask, Ratings, Scale, read_only
 from penchant_models.features import Encoder
-from penchant_models.kernels import folding, scoring
+from penchant_models.kernels import ceilings, folding, scoring
 from penchant_models.kernels.lanes import LANES
 from penchant_models.link import Link, Response
 
@@ -176,6 +176,10 @@ class RatingModel:
         scoring.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
         return scores
 
+    def highest(self, line: Line, passing: Mask, count: int) -> Indices:
+        """The `count` passing items that score highest, the least first. If fewer pass, it starts with −1s."""
+        return ceilings.highest(self._tables[:2], self._extents, line.vector[None], passing, count)
+
     def _lookup(self, trained: Floats, others: Floats, items: Indices) -> Floats:
         outside = (items < 0) | (items >= len(trained))
         if not outside.any():
@@ -196,6 +200,14 @@ class RatingModel:
         users[folding.STRETCH, : len(settings.stretch)] = settings.stretch
         vectors, added, variances = read_only(self.vectors), read_only(self.added), read_only(self.variances)
         return vectors, added, variances, read_only(self.implicit), read_only(users)
+
+    @cached_property
+    def _extents(self) -> tuple[Indices, Floats, Floats]:
+        tables = self.vectors, self.added[:-1]
+        biases = np.concatenate([table[:, ITEM_BIAS] for table in tables])
+        norms = np.sqrt(np.concatenate([np.einsum("ij,ij->i", *[table[:, FACTORS]] * 2) for table in tables]))
+        order = np.argsort(-norms).astype(np.int32)
+        return order, biases[order], norms[order]
 
     @cached_property
     def _knobs(self) -> folding.Knobs:

@@ -24,7 +24,7 @@ def top(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Quer
     scorer = Scorer(ranker, model, tastes[0], query) if len(tastes) == 1 else _group(ranker, model, tastes, query)
 
     def shortlist(count: int) -> Shortlist:
-        if query.candidates is None and query.order == "score":
+        if query.candidates is None and (query.order == "score" or len(tastes) == 1):
             found = scorer.shortlist(sieve, count)
         else:
             items = sieve.sift(query.candidates)

@@ -75,6 +75,7 @@ def warm_up(training: bool) -> None:
     taste = toy.taste(toy.history({"0": 3}))
     for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, diversity=0.5)):
         toy.explain(taste, toy.top([taste], query).items, query)
+    toy.top_for_each(taste.ratings, Query(n=1))
     toy.similar_to(0, Query(n=2))
     toy.questions(taste, Query(n=2))
 
@@ -118,7 +119,7 @@ def _fit_validated(
 
     stages.begin("fitting", "ranker")
     served = next(entry for entry in leaderboard if entry.algorithm == best)
-    params = {**served.params, "ranker": ranker.settings.model_dump()}
+    params = {**served.params, "ranker": ranker.settings.summary()}
     report = Report(algorithm=best, params=params, metrics=served.metrics, leaderboard=leaderboard)
     trial = Trial(held, tried[best], tried["baseline"], ranker)
     return Recommender(data.items, models, best, ranker_fit.fit(data, like=ranker), report, trial)

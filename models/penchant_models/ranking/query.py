@@ -66,12 +66,15 @@ class Sieve(NamedTuple):
         allowed = _NO_MASK if self.allowed is None else read_only(self.allowed)
         return allowed, _NO_BOOST if self.boost is None else read_only(np.asarray(self.boost, np.float32))
 
+    def passing(self) -> Mask:
+        passing = np.ones(self.size, bool) if self.allowed is None else self.allowed.copy()
+        passing[self._known(self.skip)] = False
+        return passing
+
     def sift(self, items: Indices | None = None) -> Indices:
         """The distinct items that pass, of these or of the whole catalogue."""
         if items is None:
-            passing = np.ones(self.size, bool) if self.allowed is None else self.allowed.copy()
-            passing[self._known(self.skip)] = False
-            return np.flatnonzero(passing).astype(np.int32)
+            return np.flatnonzero(self.passing()).astype(np.int32)
         items = np.setdiff1d(self._known(items), self.skip).astype(np.int32)
         return items if self.allowed is None else items[self.allowed[items]]
 

@@ -22,6 +22,7 @@ from penchant_models.ranking.query import Query, Sieve
 
 AVERSE = 0.4  # the share of dislikes above which they push their neighbours down
 AVERSION = 6.0  # the log of how far, for a user with nothing but dislikes
+ROUNDING = 1e-6  # by which the link, in float32, may fail to rise
 OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
 _NO_MATCHES = np.empty(0, np.float32)
 
@@ -77,8 +78,18 @@ class Scorer:
         return np.asarray((self.ratings(items) - low).clip(0) / (high - low))
 
     def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+        if self.order == "rating":
+            return self._best_rated(sieve, count)
         items, affinities, ceiling = self.ranker.strongest(self.taste.profile, sieve, count)
         return Shortlist(items, self._discounted(items, affinities), ceiling)
+
+    def _best_rated(self, sieve: Sieve, count: int) -> Shortlist:
+        found = self.model.highest(self.line, sieve.passing(), min(count, sieve.size + 1))
+        items = found[found >= 0]
+        scores = self.scores(items)
+        most_boost = 1 if sieve.boost is None else sieve.boost.max(initial=0)
+        ceiling = float(scores[0] * most_boost) * (1 + ROUNDING) if found[0] >= 0 else EVERYTHING
+        return Shortlist(items, sieve.boosted(items, scores), ceiling)
 
     def _discounted(self, items: Indices, scores: Floats) -> Floats:
         matches = self.ranker.match(self.taste.profile, items) if self.ranker.content else _NO_MATCHES

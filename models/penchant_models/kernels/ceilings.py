@@ -1,0 +1,38 @@
+"""Finds a user's highest predictions without reading most items' vectors."""
+
+import numpy as np
+
+from penchant_models.data import Floats, Indices, Mask
+from penchant_models.kernels.algebra import dot, place
+from penchant_models.kernels.heap import replace_least
+from penchant_models.kernels.lanes import kernel
+
+LOWEST = -1e30  # fast maths assumes that there are no infinities
+SLACK = 1e-4  # covers the rounding of the bound
+
+
+@kernel
+def highest(
+    vectors: tuple[Floats, Floats],
+    extents: tuple[Indices, Floats, Floats],
+    user: Floats,
+    passing: Mask,
+    count: int,
+) -> Indices:
+    """The `count` passing items with the highest user[0] · y, the least first, or −1 if there are too few.
+
+    With x = [a, b, p] and y = [1, bias, q], x·y ≤ a + b bias + |p| |q|. `extents` has the items by falling |q|, with
+    their biases and norms. Those that may score far from their bias come first, and the bound rules out the rest.
+    """
+    (trained, added), (order, biases, norms) = vectors, extents
+    best, values = np.full(count, -1, np.int32), np.full(count, LOWEST, np.float32)
+    row = np.empty((1, trained.shape[1]), np.float32)
+    base, slope = np.float32(user[0, 0] + SLACK), user[0, 1]
+    reach = np.float32(np.sqrt(max(dot(user, 0, user, 0) - user[0, 0] ** 2 - slope**2, 0) + SLACK))
+    for at in range(len(order)):
+        if base + slope * biases[at] + reach * norms[at] > values[0] and passing[order[at]]:
+            place(row, 0, trained, added, order[at])
+            value = dot(row, 0, user, 0)
+            if value > values[0]:
+                replace_least(best, values, order[at], value)
+    return best
