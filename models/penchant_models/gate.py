@@ -11,21 +11,25 @@ from penchant_models.evaluation import Holdout, mean_and_error
 from penchant_models.fitted import RatingModel
 from penchant_models.ranker import Ranker
 from penchant_models.recommender import Recommender, Trial
-from penchant_models.report import Decision
+from penchant_models.report import Decision, Report
 
 # A candidate is clearly worse when it loses by the margin, and by that many standard errors more.
 RMSE_MARGIN, NDCG_MARGIN, ERRORS = 0.02, 0.15, 3.0
-LEAST_USERS = 20
+OTHER_MODEL_MARGIN = 0.1
+LEAST_USERS, LEAST_HELD = 20, 200
 MOST_RATINGS = 500_000
 
 Contender = tuple[RatingModel, Ranker, Holdout]  # the holdout numbers the items as the model does
 
 
-def judge(candidate: Recommender, live: Recommender | None, data: Dataset, fresh: Mask) -> Decision:
+def judge(
+    candidate: Recommender, live: Recommender | None, data: Dataset, fresh: Mask, same_data: bool = False
+) -> Decision:
     """Refuses a candidate that is not finite, or clearly worse than the baseline or the live version.
 
     `fresh` marks the ratings that were stored well after the live version's snapshot. The live version trained on the
-    others, so only held-out fresh ratings can compare the two.
+    others, so only held-out fresh ratings can compare the two. If it had practically the `same_data`, its own figures
+    from validation can.
     """
     if not all(model.is_finite() for model in candidate.models.values()):
         return Decision(accepted=False, reason="its arrays are not finite")
@@ -38,6 +42,8 @@ def judge(candidate: Recommender, live: Recommender | None, data: Dataset, fresh
             for ours in ((trial.model, trial.ranker, holdout), (candidate.model, candidate.ranker, holdout)):
                 if fault := _worse_ratings(ours, rival) or _worse_lists(ours, rival):
                     return Decision(accepted=False, reason=f"clearly worse than {name}: {fault}")
+        if live and same_data and (fault := _worse_on_record(candidate.report, live.report, int(trial.held.sum()))):
+            return Decision(accepted=False, reason=f"clearly worse than the live version on the same data: {fault}")
     reason = f"no worse than {' or '.join(rivals)}" if rivals else "too few ratings to judge it"
     return Decision(accepted=True, reason=reason)
 
@@ -58,6 +64,18 @@ def _rivals(
         positions = live.items.find(data.items.ids)
         theirs = Holdout(*(replace(part, items=positions[part.items]) for part in (holdout.train, holdout.held)))
         yield "the live version", holdout, (live.model, live.ranker, theirs)
+
+
+def _worse_on_record(ours: Report, theirs: Report, held: int) -> str | None:
+    """A model that was asked for by name is held against the live version's model of that name, if it has one."""
+    own, other = ({entry.algorithm: entry.metrics for entry in report.leaderboard} for report in (ours, theirs))
+    named = len(own.keys() - {"baseline", "popularity"}) == 1
+    rival = other.get(ours.algorithm, theirs.metrics) if named else theirs.metrics
+    margin = OTHER_MODEL_MARGIN if named and ours.algorithm not in other else RMSE_MARGIN
+    if not (ours.metrics and ours.metrics.rmse and rival and rival.rmse) or held < LEAST_HELD:
+        return None
+    worse = ours.metrics.rmse > rival.rmse * (1 + margin + ERRORS / np.sqrt(held) / 2)
+    return f"RMSE {ours.metrics.rmse:.4f} against {rival.rmse:.4f}" if worse else None
 
 
 def _worse_ratings(ours: Contender, theirs: Contender) -> str | None:

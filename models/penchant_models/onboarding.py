@@ -5,15 +5,18 @@ by yᵀΣMΣy / (yᵀΣy + noise), where M is the mean of yyᵀ over the items, 
 picked in turn by that gain times the chance of an answer, and each lowers Σ by as much as it is expected to.
 """
 
+from functools import partial
+
 import numpy as np
 
 from penchant_models.data import Floats
 from penchant_models.fitted import RatingModel
 from penchant_models.ranker import Ranker
+from penchant_models.ranking.cut import cut
 from penchant_models.ranking.query import Query, Ranked, Sieve
 from penchant_models.ranking.scoring import Scorer, Taste
 
-POOL = 300  # items considered beyond those asked for
+POOL = 300  # items that are weighed as questions; after them come the others, by affinity
 BEST_KNOWN = 0.5  # the chance that a user can rate the item that they are likeliest to know
 PERSONAL_SHARE = 0.2  # of that chance; more of it keeps the questions among the neighbours of the first answers
 PREDICTED = 1000  # popular items in M
@@ -22,17 +25,18 @@ PLANNED = 50  # later questions do not allow for one another
 
 def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> Ranked:
     sieve = Sieve.of(query, ranker.size, taste.ratings.items)
-    items, affinities, _ = ranker.strongest(taste.profile, sieve, query.n + POOL)
-    by_position = np.argsort(items)
-    items, affinities = items[by_position], affinities[by_position]
+    end = query.offset + query.n
+    found, strengths, _ = cut(partial(ranker.strongest, taste.profile, sieve), Query(n=max(end, POOL)))
+    items, affinities = found[:POOL], strengths[:POOL]
     fame = affinities**PERSONAL_SHARE * ranker.prior.popularity.take(items, mode="clip") ** (1 - PERSONAL_SHARE)
     known = BEST_KNOWN * fame / fame.max(initial=0)
     covariance, noise = model.covariance(taste.ratings)
     noises = noise + model.row_variances(items) @ np.square(taste.vector)
-    gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(query.n, PLANNED))
-    best = np.argsort(-gains, kind="stable")[: query.n]
-    ratings = Scorer(ranker, model, taste, query).ratings(items[best])
-    return Ranked.of(items[best], gains[best], ratings, taste.source)
+    gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(end, PLANNED))
+    gains = np.pad(gains.clip(0), (0, len(found) - len(items)))
+    best = np.argsort(-gains, kind="stable")[query.offset : end]
+    ratings = Scorer(ranker, model, taste, query).ratings(found[best])
+    return Ranked.of(found[best], gains[best], ratings, taste.source)
 
 
 def _moments(ranker: Ranker, model: RatingModel) -> Floats:

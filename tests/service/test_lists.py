@@ -62,6 +62,7 @@ def test_filters_apply_before_the_cut(trained):
 def test_an_unknown_feature_is_an_error_but_no_match_is_an_empty_list(trained):
     assert "'colour'" in trained.refused(422, "GET", f"/recommend/{FAN}", params={"where": "colour:red"})
     assert "genre:Comedy" in trained.refused(422, "GET", f"/recommend/{FAN}", params={"where": "horror"})
+    assert "twice" in trained.refused(422, "GET", f"/recommend/{FAN}", params={"where": ["year>1", "year>2"]})
     assert "explian" in trained.refused(422, "GET", f"/recommend/{FAN}", params={"explian": "true"})
     assert trained.top(FAN, where="genre:western") == []
     trained.post("/items", {"item": "once", "features": {"colour": "red"}})
@@ -74,6 +75,7 @@ def test_a_change_to_an_item_holds_from_the_next_request(trained):
     trained.call("PATCH", f"/items/{first}", {"hidden": True})
     trained.call("PATCH", f"/items/{second}", {"features": {"genre": ["western"]}, "title": "Renamed"})
     trained.call("DELETE", f"/items/{third}", purge=True)
+    assert trained.get("/predict", user=FAN, item=third)["source"] == "popular"
     trained.post("/items", {"item": "new", "features": {"genre": ["western"]}})
     assert not {first, second, third} & set(trained.top(FAN, n=1000, where="genre:horror"))
     westerns = trained.get(f"/recommend/{FAN}", where="genre:western")["items"]
@@ -115,6 +117,17 @@ def test_removing_the_top_reason_lowers_the_score(trained):
     trained.call("DELETE", "/ratings", user=FAN, item=reason["item"])
     after = trained.post("/recommend", {"user": FAN, "candidates": [best["item"]]})["items"][0]
     assert after["score"] < best["score"]
+
+
+def test_reasons_quote_ratings_beyond_the_scale_that_the_model_knew(trained):
+    trained.call("PATCH", "/settings", {"rating_max": 10})
+    answer = trained.post("/recommend", {"ratings": [row | {"rating": 10} for row in THREE_HORRORS], "explain": True})
+    assert answer["items"][0]["because"][0]["rating"] == 10
+
+
+def test_a_shown_rating_meets_itself_as_min_rating(trained):
+    for entry in trained.get(f"/recommend/{FAN}", n=20)["items"]:
+        assert entry["item"] in trained.top(FAN, n=100, min_rating=entry["rating"])
 
 
 def test_a_visitor_gets_a_stored_users_list_and_nothing_is_stored(trained):
@@ -164,6 +177,7 @@ def test_similar_items_share_a_genre_even_without_ratings(trained):
 
 def test_onboarding_asks_about_unrated_items(trained):
     asked = [entry["item"] for entry in trained.get("/onboard/new", n=5)["items"]]
+    assert [entry["item"] for entry in trained.get("/onboard/new", n=2, offset=3)["items"]] == asked[3:]
     trained.rate("new", asked[0], 4)
     assert len(set(asked)) == 5
     assert asked[0] not in [entry["item"] for entry in trained.get("/onboard/new")["items"]]

@@ -83,6 +83,11 @@ def test_spellings_of_one_instant_agree(server):
     assert {row["timestamp"] for row in server.get("/ratings")["ratings"]} == {"2020-09-13T12:26:40Z"}
 
 
+def test_a_date_without_hyphens_is_a_date(server):
+    server.rate("u", "i", 3, timestamp="20240115")
+    assert server.get("/ratings")["ratings"][0]["timestamp"] == "2024-01-15T00:00:00Z"
+
+
 def test_a_context_is_part_of_the_key_however_it_is_spelled(server):
     server.rate("u", "i", 2)
     assert server.rate("u", "i", 3, context={"day": "sun", "guests": 2}) == counts(created=1)

@@ -12,7 +12,10 @@ def test_a_few_ratings_lead_to_personal_lists_with_no_other_call(site):
         server.rate(user, item, stars)
     wait_for(lambda: [entry["source"] for entry in server.get("/recommend/ada")["items"]] == ["personal"])
     first = live(server)
+    server.post(f"/models/{first}/activate")
     world.fill(server)
+    wait_for(lambda: server.get("/models")["models"][0]["ratings"] > 1000)
+    server.post("/models/unpin")
     wait_for(lambda: live(server) > first)
     assert all(job["automatic"] for job in server.get("/jobs")["jobs"])
 
@@ -66,6 +69,23 @@ def test_a_diverging_run_never_goes_live(trained):
         assert trained.post(f"/models/{job['model_version']}/activate")["active"]
     else:
         assert "learning" in job["error"]
+
+
+def test_a_crippled_candidate_is_refused_on_unchanged_data_but_an_honest_choice_is_not(trained):
+    first = live(trained)
+    crippled = trained.train(algorithm="pmf", params={"epochs": 1, "learning_rate": 0.001})
+    assert live(trained) == first
+    assert "clearly worse" in trained.get(f"/models/{crippled}")["decision"]["reason"]
+    assert trained.train(algorithm="pmf") == live(trained)
+
+
+def test_another_scale_retires_the_versions_of_deleted_ratings(server):
+    server.rate("u", "i", 5)
+    server.train()
+    server.call("DELETE", "/users/u")
+    server.call("PATCH", "/settings", {"rating_min": 0, "rating_max": 1})
+    found = server.get("/predict", user="u", item="i")
+    assert (found["model_version"], 0 < found["rating"] < 1) == (None, True)
 
 
 def test_one_rating_or_equal_ratings_give_a_model(server):

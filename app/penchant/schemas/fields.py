@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     GetPydanticSchema,
@@ -82,6 +84,14 @@ def _context(context: dict[str, Any]) -> dict[str, Any]:
     return context
 
 
+def _compact_date(value: object) -> object:
+    """pydantic would read the ISO 8601 date "20240115" as seconds."""
+    if isinstance(value, str) and len(value) == 8 and value.isdigit():
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return value
+
+
 def _instant(value: datetime) -> datetime:
     value = value if value.tzinfo else value.replace(tzinfo=UTC)
     if value > datetime.now(UTC) + limits.CLOCK_SKEW:
@@ -118,7 +128,7 @@ _IdInput = Annotated[str, Field(min_length=1, max_length=limits.ID_BYTES)] | int
 Id = Annotated[str, PlainValidator(check_id, json_schema_input_type=_IdInput)]
 Text = Annotated[str, AfterValidator(check_text)]
 Number = Annotated[float, Field(strict=True, ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)]
-Timestamp = Annotated[datetime, AfterValidator(_instant)]
+Timestamp = Annotated[datetime, BeforeValidator(_compact_date), AfterValidator(_instant)]
 Serial = Annotated[int, Field(ge=1, lt=2**31)]
 
 ScalarValue = str | bool | int | float

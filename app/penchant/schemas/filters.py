@@ -41,6 +41,8 @@ def _parse_terms(terms: list[str]) -> dict[str, dict[str, Any]]:
         name, sign, value = parts.groups()
         condition = where.setdefault(name, {})
         if sign in _BOUNDS:
+            if _BOUNDS[sign] in condition:
+                raise ValueError(f"{sign} is given twice for one feature")
             condition[_BOUNDS[sign]] = value
         else:
             condition.setdefault("in" if sign == ":" else "not", []).append(value)

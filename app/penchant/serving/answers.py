@@ -23,7 +23,7 @@ def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
     found = scene.recommender.predict_at(
         scene.ratings(users.ids),
         users.find(row.user for row in asked),
-        scene.recommender.items.find(row.item for row in asked),
+        scene.edition.find(row.item for row in asked),
         [row.context or {} for row in asked] if any(row.context for row in asked) else None,
     )
     sources = scene.sources(found.source)
@@ -78,7 +78,7 @@ def recommend_each(scene: Scene, users: Sequence[str], options: RankingOptions) 
 
 
 def similar(scene: Scene, item: str, options: ListOptions) -> Document:
-    position = scene.recommender.items.positions.get(item, -1)
+    position = int(scene.edition.find([item])[0])
     entries = _entries(scene, scene.recommender.similar_to(position, _query(scene, options)))
     return {"item": item, "model_version": scene.edition.version, "items": entries}
 
@@ -123,7 +123,7 @@ def _ranking_query(scene: Scene, options: RankingOptions, **more: Any) -> Query:
         scene,
         options,
         include_rated=options.include_rated,
-        min_rating=options.min_rating,
+        min_rating=None if options.min_rating is None else options.min_rating - 10.0**-scene.digits / 2,  # as shown
         order=options.order,
         diversity=options.diversity,
         **more,
@@ -131,7 +131,7 @@ def _ranking_query(scene: Scene, options: RankingOptions, **more: Any) -> Query:
 
 
 def _known(scene: Scene, items: Sequence[str]) -> Indices:
-    positions = scene.recommender.items.find(dict.fromkeys(items))
+    positions = scene.edition.find(dict.fromkeys(items))
     return positions[positions >= 0]
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -43,7 +43,7 @@ class Edition:
         self._positions = np.full(keys.max(initial=0) + 2, -1, np.int32)
         self._positions[keys] = np.arange(len(keys))
         self._positions[0] = -1
-        self._size = len(keys)
+        self._size, self._keys = len(keys), np.append(keys, 0)
         visible = (keys > 0) & ~self._marking(np.fromiter(hidden, np.int32))
         self._visible = None if visible.all() else visible
         self._masks: LRUCache[bytes, Mask] = LRUCache(max(MASK_CACHE_BYTES // (self._size + 4096), 1))
@@ -79,6 +79,12 @@ class Edition:
 
     def positions(self, keys: Indices) -> Indices:
         return self._positions.take(keys, mode="clip")
+
+    def find(self, items: Iterable[str]) -> Indices:
+        """Positions by id; −1 for an item that is unknown, or deleted since training."""
+        positions = self.recommender.items.find(items)
+        positions[self._keys[positions] == 0] = -1
+        return positions
 
     def allowed(self, where: Where) -> Mask | None:
         """The items that a list may hold; None for all."""

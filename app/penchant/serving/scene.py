@@ -40,7 +40,7 @@ class Scene(NamedTuple):
         for at, row in enumerate(extra):
             self.state.check_rating(row.rating, f"ratings[{at}].rating")
         given = {row.item: row.rating for row in extra}
-        stored, items = self.ratings([user]), self.recommender.items.find(given)
+        stored, items = self.ratings([user]), self.edition.find(given)
         kept = stored.where(~np.isin(stored.items, items[items >= 0]) | (stored.contexts != 0))
         merged = Ratings.from_columns(
             np.zeros(len(kept) + len(given)),
@@ -53,10 +53,14 @@ class Scene(NamedTuple):
         )
         return self.recommender.taste(merged)
 
+    @property
+    def digits(self) -> int:
+        return 6 - math.floor(math.log10(self.state.rating_max - self.state.rating_min))
+
     def shown(self, ratings: Floats) -> list[float]:
         """Without float32's noise in the last digits, which could also step just past the scale's ends."""
-        low, high = self.recommender.scale
-        rounded = ratings.astype(np.float64).round(6 - math.floor(math.log10(high - low)))
+        low, high = self.state.rating_min, self.state.rating_max
+        rounded = ratings.astype(np.float64).round(self.digits)
         return np.minimum(np.maximum(rounded, low), high).tolist()  # type: ignore[no-any-return]
 
     def sources(self, codes: NDArray[np.int8]) -> list[str]:

@@ -111,12 +111,15 @@ def set_scale(conn: Connection, low: float | None, high: float | None, *, may_wi
             f"the scale {low:g} to {high:g} must rise by {NARROWEST_SCALE} or more,"
             f" and stay within ±{limits.RATING_MAGNITUDE:g}"
         )
-    stored = read_totals(conn).ratings
-    if stored and not (may_widen and low <= now.rating_min and high >= now.rating_max):
+    stored, wider = read_totals(conn).ratings, low <= now.rating_min and high >= now.rating_max
+    if stored and not (may_widen and wider):
         raise Conflict(
             f"the stored ratings are on the scale {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g};"
             " a scale in use can only be widened, with PATCH /settings"
         )
     change(conn, rating_min=low, rating_max=high)
+    if not wider:  # versions that outlived their ratings would predict off the scale
+        change(conn, active_version=None, pinned=False)
+        conn.execute(delete(versions))
     count(conn, Totals(changes=stored))
     return read(conn)

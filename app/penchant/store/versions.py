@@ -12,7 +12,7 @@ from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
 _EVER_LIVE = (
-    select(*versions.c["version", "artifact", "snapshot_at"])
+    select(*versions.c["version", "artifact", "changes", "snapshot_at"])
     .where(versions.c.activated_at.is_not(None))
     .order_by(versions.c.activated_at.desc())
 )
@@ -29,6 +29,7 @@ class Origin(NamedTuple):
 class Published(NamedTuple):
     version: int
     artifact: str
+    changes: int
     snapshot_at: int
 
 
@@ -70,6 +71,17 @@ def once_live(conn: Connection) -> list[Published]:
     return sorted(map(_published, conn.execute(_EVER_LIVE)), key=lambda published: published.version != active)
 
 
+def passed_over(conn: Connection) -> Published | None:
+    """The live version, if it is not pinned and yet a newer one that passed the gate is not serving."""
+    now = state.read(conn)
+    newest = conn.execute(
+        select(*versions.c["version", "decision"]).order_by(versions.c.version.desc()).limit(1)
+    ).first()
+    if now.pinned or now.active_version is None or newest is None or newest.version == now.active_version:
+        return None
+    return locate(conn, now.active_version) if newest.decision["accepted"] else None
+
+
 def artifacts(conn: Connection) -> set[str]:
     return set(conn.scalars(select(versions.c.artifact)))
 
@@ -83,7 +95,7 @@ def prune(conn: Connection, keep: int) -> list[str]:
 
 
 def _published(row: Row[*tuple[Any, ...]]) -> Published:
-    return Published(row.version, row.artifact, row.snapshot_at)
+    return Published(row.version, row.artifact, row.changes, row.snapshot_at)
 
 
 def _shown(row: Row[*tuple[Any, ...]], now: state.State) -> Version:

@@ -26,6 +26,7 @@ from penchant_models.report import Decision
 log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 0.3
+SAME_DATA = 0.01  # the share of the ratings that may have changed
 READING_SHARE, FITTING_SHARE = 0.05, 0.9
 
 
@@ -98,7 +99,8 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
 
     heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
     live = usable(artifacts, published)
-    decision = gate.judge(candidate, live, data, fresh)
+    same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
+    decision = gate.judge(candidate, live, data, fresh, same_data)
     name = artifacts.save(candidate, instance)
 
     def publish(conn: Connection) -> tuple[int, list[str]]:

@@ -38,7 +38,8 @@ class Schedule:
     def _worth_it(self, totals: state.Totals, last: jobs.LastRun) -> bool:
         if last.seconds_ago < last.seconds_taken:  # training takes at most half of the time
             return False
-        changes = abs(totals.changes - last.changes)
+        stale = self._db.read(versions.passed_over) if last.succeeded else None
+        changes = abs(totals.changes - (stale or last).changes)
         if changes >= ENOUGH_CHANGE * totals.ratings:
             return True
         if last.seconds_ago >= ENOUGH_SECONDS and (changes or not last.succeeded):
