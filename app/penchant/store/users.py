@@ -1,5 +1,6 @@
 """Users. Whoever changes a user's ratings or features locks the user's row first, and renews its revision."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ _SHOWN = select(users.c.key, users.c.id.label("user"), users.c.features, users.c
 _LOCK = select(users.c.id, users.c.key).where(among(users.c.id, "ids")).order_by(users.c.key).with_for_update()
 _CREATE = insert(users).returning(users.c.id, users.c.key)
 _BY_KEY = update(users).where(users.c.key == bindparam("user_key"))
-_TOUCH = _BY_KEY.values(ratings=users.c.ratings + bindparam("more"))
+_TOUCH = update(users).where(among(users.c.key, "keys")).values(ratings=users.c.ratings + bindparam("more"))
 
 
 def lock(conn: Connection, ids: Collection[str]) -> dict[str, int]:
@@ -35,9 +36,11 @@ def create(conn: Connection, features: Mapping[str, edits.Fields]) -> dict[str, 
 
 def touch(conn: Connection, more_ratings: Mapping[int, int]) -> None:
     """Renews the revisions of these keys, and adjusts their counts of ratings."""
-    rows = [{"user_key": key, "more": more, "revision": state.new_revision()} for key, more in more_ratings.items()]
-    if rows:
-        conn.execute(_TOUCH, rows)
+    alike = defaultdict(list)
+    for key, more in more_ratings.items():
+        alike[more].append(key)
+    for more, keys in alike.items():
+        conn.execute(_TOUCH, {"keys": keys, "more": more, "revision": state.new_revision()})
 
 
 def write(conn: Connection, posted: Sequence[NewUser]) -> Written:
