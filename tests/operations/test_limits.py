@@ -147,7 +147,12 @@ def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(server)
     with contextlib.ExitStack() as held:
         for _ in range(limits.WAITING_REQUESTS):
             held.enter_context(start_post(server, 100))
-        wait_for(lambda: server.http.get("/recommend/u").headers.get("retry-after") == "1")
+
+        def full():
+            held.enter_context(start_post(server, 100))  # an earlier probe may have had the last place for a moment
+            return server.http.get("/recommend/u").headers.get("retry-after") == "1"
+
+        wait_for(full, PATIENCE)
         assert "2000 requests" in server.refused(429, "GET", "/recommend/u")
         assert server.is_ready()
     wait_for(lambda: server.http.get("/recommend/u").is_success)
