@@ -78,7 +78,7 @@ if __name__ == "__main__":
     if unknown := set(options.suites).difference(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
     with tempfile.TemporaryDirectory(prefix="penchant-bench-") as scratch:
-        bench = Bench(options.ratings, Path(scratch))
+        bench = Bench(options.ratings and options.ratings.resolve(), Path(scratch))
         for name in options.suites or SUITES:
             with bench:
                 SUITES[name](bench)

@@ -1,7 +1,10 @@
 """Time and memory at ten million ratings, against a tenth of that."""
 
-import os
+import re
+import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -11,7 +14,7 @@ from penchant_models import candidates
 from penchant_models.config import TrainConfig
 from tests.support.server import Site
 
-SIZES = (1_000_000, 20_000, 10_000), (10_000_000, 200_000, 100_000)
+SIZES = (1_520_000, 20_000, 10_000), (12_650_000, 200_000, 100_000)  # without repeats, about 1 and 10 million
 
 
 def run(new_site: Callable[[], Site]) -> None:
@@ -31,13 +34,22 @@ def run(new_site: Callable[[], Site]) -> None:
         sweep = median_seconds(lambda _: sampler.step(), 5)  # noqa: B023
         site.run("migrate")
         store(data, site.database())
-        training = site.spawn("train", train_effort="normal").popen
-        seconds, (_, status, usage) = timed(lambda: os.wait4(training.pid, 0))  # noqa: B023
-        if status:
-            raise SystemExit("training failed")
+        seconds, peak = timed(partial(_peak_of_training, site))
         stored = sum(path.stat().st_size for path in site.folder.rglob("*.npy"))
-        memory = (f"{count / 1e6:,.0f} MB" for count in (usage.ru_maxrss * 1024, stored, _copied(site)))
+        memory = (f"{count / 1e6:,.0f} MB" for count in (peak, stored, _copied(site)))
         row(f"{len(data.ratings):,}", f"{len(data.items):,}", duration(sweep), duration(seconds), *memory)
+
+
+def _peak_of_training(site: Site) -> int:
+    """From /proc, because the peak that `wait4` reports starts at this process's own."""
+    training, peak = site.spawn("train", train_effort="normal"), 0
+    while training.popen.poll() is None:
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{training.popen.pid}/status").read_text()):
+            peak = int(found[1]) * 1024
+        time.sleep(0.1)
+    if training.popen.returncode:
+        raise SystemExit(training.log)
+    return peak
 
 
 def _copied(site: Site) -> int:
