@@ -57,7 +57,7 @@ async def similar(call: Call, item: PathId) -> Document:
 
 @router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | list_query.openapi)
 async def onboard(call: Call, user: PathId) -> Document:
-    """What to ask a user to rate next. These are items that they probably know, and whose rating says most about them."""
+    """What to ask a user to rate next. They probably know these items, whose ratings say most about them."""
     query = list_query(call)
     return await call.service.answer(
         (user,), query, lambda scene: answers.onboard(scene, user, scene.taste(user), query), slow=True
