@@ -7,11 +7,14 @@ notice edits here: delete `__pycache__` after one.
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
-from penchant_models.data import Floats
-from penchant_models.kernels.lanes import LANES, bounded, load, spread, step, store, total
+from penchant_models.data import Floats, Indices
+from penchant_models.kernels.lanes import LANES, bounded, load, prefetch, spread, step, store, total
 
 BATCH = 64  # rows gathered at a time: they stay in the first-level cache
+AHEAD, CACHED = 16, 2**19
+TILE = 8 if get_host_cpu_features().get("avx512f") else 4  # narrower registers cannot hold eight rows' sums
 
 
 @step
@@ -38,6 +41,14 @@ def add(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
 
 
 @step
+def foresee(table: Floats, rows: Indices, at: int) -> None:
+    """Fetches the row that a loop over `rows` will need AHEAD turns after `at`, if the table outgrows the cache."""
+    if table.size > CACHED and at + AHEAD < len(rows):
+        for d in range(0, table.shape[1], LANES):
+            prefetch(table, rows[at + AHEAD], d)
+
+
+@step
 def clear(target: Floats, i: int) -> None:
     """target[i] = 0"""
     for d in range(0, target.shape[1], LANES):
@@ -54,34 +65,37 @@ def place(target: Floats, row: int, vectors: Floats, added: Floats, item: int) -
 
 
 @step
+def _add_four(target: Floats, i: int, d: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
+    store(target, i, d, load(target, i, d) + s0)
+    store(target, i + 1, d, load(target, i + 1, d) + s1)
+    store(target, i + 2, d, load(target, i + 2, d) + s2)
+    store(target, i + 3, d, load(target, i + 3, d) + s3)
+
+
+@step
 def add_gram(gram: Floats, rows: Floats, count: int, upper: bool) -> None:
-    """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of 8 × 16 that stay in registers.
+    """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of TILE × 16 that stay in registers.
 
     With `upper`, tiles that lie wholly below the diagonal are left out.
     """
     width = gram.shape[1]
-    for a in range(0, width, 8):
+    for a in range(0, width, TILE):
         for d in range(a - a % LANES if upper else 0, width, LANES):
-            s0, s1, s2, s3 = load(gram, a, d), load(gram, a + 1, d), load(gram, a + 2, d), load(gram, a + 3, d)
-            s4, s5, s6, s7 = load(gram, a + 4, d), load(gram, a + 5, d), load(gram, a + 6, d), load(gram, a + 7, d)
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = spread(0)
             for j in range(count):
                 row = load(rows, j, d)
                 s0 += row * rows[j, np.uintp(a)]
                 s1 += row * rows[j, np.uintp(a + 1)]
                 s2 += row * rows[j, np.uintp(a + 2)]
                 s3 += row * rows[j, np.uintp(a + 3)]
-                s4 += row * rows[j, np.uintp(a + 4)]
-                s5 += row * rows[j, np.uintp(a + 5)]
-                s6 += row * rows[j, np.uintp(a + 6)]
-                s7 += row * rows[j, np.uintp(a + 7)]
-            store(gram, a, d, s0)
-            store(gram, a + 1, d, s1)
-            store(gram, a + 2, d, s2)
-            store(gram, a + 3, d, s3)
-            store(gram, a + 4, d, s4)
-            store(gram, a + 5, d, s5)
-            store(gram, a + 6, d, s6)
-            store(gram, a + 7, d, s7)
+                if TILE == 8:
+                    s4 += row * rows[j, np.uintp(a + 4)]
+                    s5 += row * rows[j, np.uintp(a + 5)]
+                    s6 += row * rows[j, np.uintp(a + 6)]
+                    s7 += row * rows[j, np.uintp(a + 7)]
+            _add_four(gram, a, d, s0, s1, s2, s3)
+            if TILE == 8:
+                _add_four(gram, a + 4, d, s4, s5, s6, s7)
 
 
 @step

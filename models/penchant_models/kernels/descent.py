@@ -3,7 +3,7 @@
 import numpy as np
 
 from penchant_models.data import Floats, Indices
-from penchant_models.kernels.algebra import dot, respond
+from penchant_models.kernels.algebra import dot, foresee, respond
 from penchant_models.kernels.lanes import LANES, kernel, load, store
 
 
@@ -27,6 +27,8 @@ def descend(
     for start in range(0, len(targets), LANES):
         size = min(LANES, len(targets) - start)
         for j in range(size):
+            foresee(users, rating_users, start + j)
+            foresee(items, rating_items, start + j)
             batch[0, j] = dot(users, rating_users[start + j], items, rating_items[start + j])
             batch[1, j] = targets[start + j]
         response, slope = respond(load(batch, 0, 0), *curve)

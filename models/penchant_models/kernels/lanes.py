@@ -118,6 +118,20 @@ def store(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_instruction
+def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
+    """Starts to bring `table[row, column : column + LANES]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        for_reading, every_level, data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, every_level, data])
+
+    return (types.void(table, row, column), emit) if _is_table(table) else None
+
+
+@_instruction
 def spread(_: Any, number: Any) -> Any:
     """The number in every lane."""
     return _lanes(number), lambda context, builder, _, args: _as_vector(context, builder, args[0], number)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
-from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot
+from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot, foresee
 from penchant_models.kernels.lanes import LANES, kernel, load, root, scratch, spread, store
 
 GRADIENT, STRIDE, JOLT = range(3)  # the rows of a work table
@@ -46,6 +46,7 @@ def draw_rows(
             size = min(BATCH, offsets[row + 1] - start)
             for j in range(size):
                 at = start + j
+                foresee(other_vectors, others, at)
                 weight, target = np.sqrt(other_weights[others[at]]), targets[at]
                 assign(rows, j, other_vectors, others[at], weight)
                 if len(contexts):
@@ -98,6 +99,8 @@ def draw_features(
         for d in range(0, table.shape[1], LANES):
             sums, squares = spread(0), np.float32(0)
             for at in range(first, last):
+                if d == 0:
+                    foresee(residuals, rows, at)
                 sums += load(residuals, rows[at], d) * values[at]
                 squares += values[at] * values[at]
             old, stiffness = load(table, feature, d), load(penalties, groups[feature], d) + squares
