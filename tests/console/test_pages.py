@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from penchant.console.routing import FORM_BYTES
 from penchant.store import browsing
 
 PAGES = ["/", "/console/models", "/console/explore", "/console/explore?q=a", "/console/try", "/console/import"]
@@ -51,8 +52,15 @@ def test_an_exact_id_comes_before_other_matches(server):
     others = [f"{number}-7" for number in range(20)]
     server.post("/items", [*({"item": name, "title": name} for name in others), {"item": "7", "title": "Seven"}])
     server.post("/users", [{"user": name} for name in (*others, "7")])
-    assert re.search("Users 7 0 ratings 0-7 .* Items Seven 0-7", text(server, "/console/explore", q="7"))
+    assert re.search("Users 7 0 ratings 0-7 .* Items Seven 7-7 0-7", text(server, "/console/explore", q="7"))
     assert "No user matches" in text(server, "/console/explore", q="%")
+
+
+@pytest.mark.parametrize("path", ["/console/explore", "/console/try"])
+def test_a_short_title_is_found_among_the_many_that_contain_it(server, path):
+    titles = [*(f"Super {number}" for number in range(20)), "Cup", "Up in the Air (2009)", "Úp (2009)"]
+    server.post("/items", [{"item": number, "title": title} for number, title in enumerate(titles)])
+    assert re.search(r"Úp \(2009\) .*Up in the Air .*Cup .*Super 0", text(server, path, q="UP"))
 
 
 def test_the_stars_span_any_scale(server):
@@ -66,6 +74,7 @@ def test_the_stars_span_any_scale(server):
 @pytest.mark.parametrize(
     ("path", "query", "status", "cause"),
     [
+        ("nowhere", {}, 404, "no page /console/nowhere"),
         ("user", {"id": "nobody"}, 404, "no user 'nobody'"),
         ("user", {"id": "ada", "against": 99}, 404, "no version 99"),
         ("user", {"id": "ada", "page": 0}, 422, "page:"),
@@ -81,6 +90,10 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(server, path, query, sta
     assert cause in text(server, f"/console/{path}", status, **query)
 
 
+def test_the_consoles_own_folder_leads_to_the_overview(server):
+    assert server.http.get("/console").headers["location"] == "/"
+
+
 def test_an_upload_takes_the_options_of_an_import(server):
     def upload(status, **fields):
         file = {"file": ("<b>.csv", "alien,ada,5\nheat,ada,never\n")}
@@ -92,6 +105,11 @@ def test_an_upload_takes_the_options_of_an_import(server):
     assert "line 2" in upload(422, columns="item,user,rating")
     assert "&lt;b&gt;.csv" in upload(200, columns="item,user,rating", header="no", skip_invalid="on", sheet="")
     assert [(row["user"], row["item"]) for row in server.get("/ratings")["ratings"]] == [("ada", "alien")]
+
+
+def test_an_upload_may_be_larger_than_a_form(server):
+    file = {"file": ("ratings.csv", "ada,alien,5\n" * (FORM_BYTES // 10))}
+    assert "1 created" in server.http.post("/console/import", files=file, data={"kind": "ratings"}).text
 
 
 def test_the_console_is_not_in_the_openapi_document(server):

@@ -52,8 +52,12 @@ def test_the_cookie_is_secure_behind_tls(visitor):
     assert "Secure" in sign_in(visitor, KEY, headers=headers).headers["set-cookie"].split("; ")
 
 
-def test_a_stranger_cannot_send_a_large_form(visitor):
-    assert sign_in(visitor, "k" * FORM_BYTES).status_code == 413
+@pytest.mark.parametrize("framed", [bytes, lambda body: iter([body])], ids=["with a length", "chunked"])
+def test_a_large_form_gets_a_page_that_names_the_limit(visitor, framed):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = visitor.post("/console/sign-in", content=framed(b"key=" + b"k" * FORM_BYTES), headers=form)
+    assert (answer.status_code, answer.headers["content-type"]) == (413, "text/html; charset=utf-8")
+    assert "limit of 1 MiB" in answer.text
 
 
 def test_a_lesser_key_cannot_sign_in(keyed, visitor):

@@ -1,19 +1,16 @@
 """Explore: search, a user's ratings beside their recommendations, and an item beside its neighbours."""
 
-from contextlib import suppress
 from typing import Annotated, Literal
 
 import numpy as np
 from fastapi import Query, Response
-from sqlalchemy import Connection
 
 from penchant import clock
 from penchant.api.routing import Call, needs
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
-from penchant.errors import NotFound
-from penchant.schemas.catalogue import Item, ItemChange, ItemsQuery
+from penchant.schemas.catalogue import ItemChange
 from penchant.schemas.fields import Id, Serial, Text, parse_context
 from penchant.schemas.serving import ListOptions, ModelChoice, Occasion, RankingOptions
 from penchant.serving import answers
@@ -32,7 +29,7 @@ Sort = Literal["best", "worst", "newest"]
 @router.get("/console/explore", openapi_extra=needs("admin"))
 def explore(call: Call, q: Text = "") -> Response:
     if q:
-        found = [item.model_dump() for item in call.db.peek(_find_items, q)]
+        found = [item.model_dump() for item in call.db.peek(items.search, q, FOUND)]
     else:
         popular = answers.recommend(call.service.scene((), ModelChoice()), None, RankingOptions(n=FOUND))
         found = described(call.db, popular["items"])
@@ -90,14 +87,6 @@ def show_item(call: Call, id: Id) -> Response:
 def hide_item(call: Call, id: Id, hidden: bool) -> Response:
     call.db.write(items.patch, id, ItemChange(hidden=hidden))
     return see(url("item", id=id))
-
-
-def _find_items(conn: Connection, text: str) -> list[Item]:
-    """The item with this id comes first, however many titles match."""
-    found = items.page(conn, ItemsQuery(q=text, limit=FOUND)).items
-    with suppress(NotFound):
-        found = [items.get(conn, text), *(item for item in found if item.item != text)]
-    return found[:FOUND]
 
 
 def _recommended(call: Call, scene: Scene, user: str) -> list[Document]:

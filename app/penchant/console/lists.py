@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from penchant.serving.answers import Document
-from penchant.store import browsing
+from penchant.store import bulk
 from penchant.store.database import Database
 
 
 def described(db: Database, entries: Sequence[Document]) -> list[Document]:
     """Adds each item's `features`."""
-    features = db.peek(browsing.item_features, [entry["item"] for entry in entries])
+    features = db.peek(bulk.features, "items", [entry["item"] for entry in entries])
     return [entry | {"features": features.get(entry["item"], {})} for entry in entries]
 
 

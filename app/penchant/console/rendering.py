@@ -3,7 +3,7 @@
 import hashlib
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import urlencode
 
 import jinja2
@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse
 
 from penchant import limits
 from penchant.console import charts
+from penchant.schemas.files import Dates
 
 COOKIE = "penchant_sign_in"
 STATIC = Path(__file__).with_name("static")
@@ -55,5 +56,6 @@ _TEMPLATES.globals.update(
     limits=limits,
     cookie=COOKIE,
     charts=charts,
+    date_forms=get_args(Dates),
     static_digest=hashlib.sha256(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir()))).hexdigest()[:12],
 )

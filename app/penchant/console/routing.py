@@ -1,6 +1,6 @@
 """The route class of every page: it refuses other sites' posts, checks the sign-in, and shows errors as pages."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 
 from penchant.api import problems
 from penchant.api.access import require
@@ -16,7 +17,7 @@ from penchant.console.rendering import COOKIE, render
 from penchant.errors import Forbidden, PenchantError, Unauthorized
 from penchant.store import sign_ins
 
-FORM_BYTES = 2**16
+FORM_BYTES = 2**20
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:;"
@@ -28,21 +29,35 @@ _HEADERS = {
 }
 
 
+class _PageCall(Call):
+    """Starlette's own limit on a body would answer in plain text, whatever the route says."""
+
+    body_bytes: int
+
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        async for chunk in Call(self.scope, self.receive).chunks(self.body_bytes):
+            yield chunk
+
+
 class PageRoute(APIRoute):
+    body_bytes = FORM_BYTES
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         needed = (self.openapi_extra or {})["x-scope"]
 
         async def guarded(request: Request) -> Response:
-            call = Call(request.scope, request.receive)
+            call = _PageCall(request.scope, request.receive)
+            call.body_bytes = self.body_bytes
             try:
                 if call.method == "POST" and _is_cross_site(call):
                     raise Forbidden("the form was sent from another site's page")
                 if needed != "nothing":
                     call.key_scope = await call.access.scope_of(call, await _signed_in_key(call))
                     require(call.key_scope, needed)
-                response = await handle(call)
-            except (PenchantError, RequestValidationError) as error:
+                async with call.form():  # read here, as FastAPI would turn any refusal into a 400
+                    response = await handle(call)
+            except (PenchantError, RequestValidationError, HTTPException) as error:
                 response = _refusal(call, problems.describe(call, error))
             for name, value in _HEADERS.items():
                 response.headers.setdefault(name, value)
@@ -51,8 +66,8 @@ class PageRoute(APIRoute):
         return guarded
 
 
-def pages(max_body_size: int = FORM_BYTES) -> APIRouter:
-    return APIRouter(route_class=PageRoute, include_in_schema=False, max_body_size=max_body_size)
+def pages(route_class: type[PageRoute] = PageRoute) -> APIRouter:
+    return APIRouter(route_class=route_class, include_in_schema=False)
 
 
 def see(url: str) -> Response:

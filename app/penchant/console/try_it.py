@@ -12,7 +12,6 @@ from penchant.api.routing import Call, needs
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render
 from penchant.console.routing import pages
-from penchant.schemas.catalogue import ItemsQuery
 from penchant.schemas.fields import Id, Input, Number, Text
 from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest
 from penchant.serving import answers
@@ -66,7 +65,7 @@ def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
 def _questions(call: Call, scene: Scene, visit: Visit) -> list[Document]:
     """The items that match the search, or else those that onboarding would ask about."""
     if visit.q:
-        return [item.model_dump() for item in call.db.peek(items.page, ItemsQuery(q=visit.q, limit=MATCHES)).items]
+        return [item.model_dump() for item in call.db.peek(items.search, visit.q, MATCHES)]
     options = ListOptions(n=QUESTIONS, exclude=list(visit.given))
     return described(call.db, answers.onboard(scene, None, scene.what_if(None, visit.ratings, {}), options)["items"])
 

@@ -10,12 +10,17 @@ from penchant import limits
 from penchant.api.files import import_apart, received
 from penchant.api.routing import Call, needs
 from penchant.console.rendering import render
-from penchant.console.routing import FORM_BYTES, pages
+from penchant.console.routing import PageRoute, pages
 from penchant.errors import Conflict, Invalid, TooLarge
 from penchant.schemas.fields import name_causes
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
-router = pages(max_body_size=limits.UPLOAD_BYTES + FORM_BYTES)
+
+class _UploadRoute(PageRoute):
+    body_bytes = limits.UPLOAD_BYTES
+
+
+router = pages(_UploadRoute)
 
 
 @router.get("/console/import", openapi_extra=needs("admin"))

@@ -1,15 +1,12 @@
-"""What only the console reads: histograms from a bounded number of rows, and searches."""
+"""What only the console reads: histograms from a bounded number of rows, and the search for users."""
 
 import itertools
 from collections import Counter
-from collections.abc import Collection
-from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from penchant.schemas.catalogue import User
 from penchant.store import state
-from penchant.store.sql import among
 from penchant.store.tables import items, ratings, users
 
 SAMPLE = 200_000
@@ -31,10 +28,6 @@ def item_rating_counts(conn: Connection, item: str) -> tuple[int, Counter[float]
     """How many ratings the item has, and how often each value occurs in at most ITEM_SAMPLE of them."""
     its = ratings.c.item_key == select(items.c.key).where(items.c.id == item).scalar_subquery()
     return conn.execute(select(func.count()).where(its)).scalar_one(), _counts(conn, ITEM_SAMPLE, its)
-
-
-def item_features(conn: Connection, ids: Collection[str]) -> dict[str, dict[str, Any]]:
-    return dict(conn.execute(select(items.c.id, items.c.features).where(among(items.c.id, "ids")), {"ids": ids}).all())
 
 
 def find_users(conn: Connection, text: str, most: int) -> list[User]:

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, and_, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, case, delete, func, insert, select, true, update
 
 from penchant.errors import Conflict, NotFound
 from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
@@ -72,12 +72,16 @@ def get(conn: Connection, item: str) -> Item:
 
 
 def page(conn: Connection, query: ItemsQuery) -> Items:
-    found = _SHOWN
-    if words := _fold(query.q or "").split()[:SEARCH_WORDS]:
-        in_title = and_(*(items.c.search.contains(word, autoescape=True) for word in words))
-        found = found.where(in_title | (items.c.id == query.q))
-    rows, cursor = paging.fetch(conn, found, [items.c.key], query)
+    rows, cursor = paging.fetch(conn, _SHOWN.where(_matching(query.q or "")), [items.c.key], query)
     return Items(items=[Item(**row._mapping) for row in rows], next_cursor=cursor)
+
+
+def search(conn: Connection, text: str, most: int) -> list[Item]:
+    """The best matches: the item with this id, titles that start with the text, then the rest. Short ones lead."""
+    starts = items.c.search.startswith(" ".join(_words(text)), autoescape=True)
+    closeness = case((items.c.id == text, 0), (starts, 1), else_=2)
+    found = _SHOWN.where(_matching(text)).order_by(closeness, func.length(items.c.search), items.c.key)
+    return [Item(**row._mapping) for row in conn.execute(found.limit(most))]
 
 
 def remove(conn: Connection, item: str, purge: bool) -> None:
@@ -124,6 +128,15 @@ def _remember_names(conn: Connection, names: set[str]) -> None:
     known = conn.scalars(select(feature_names).where(among(feature_names.c.name, "names")), {"names": names})
     if unknown := names.difference(known):
         conn.execute(insert(feature_names), [{"name": name} for name in unknown])
+
+
+def _matching(text: str) -> ColumnElement[bool]:
+    in_title = and_(true(), *(items.c.search.contains(word, autoescape=True) for word in _words(text)))
+    return in_title | (items.c.id == text)
+
+
+def _words(text: str) -> list[str]:
+    return _fold(text).split()[:SEARCH_WORDS]
 
 
 def _fold(text: str) -> str:
