@@ -1,6 +1,7 @@
 """Made-up films and viewers for `penchant serve --demo`."""
 
 import itertools
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -10,7 +11,11 @@ from penchant.store import items, ratings
 from penchant.store.database import Database
 
 VIEWERS = 600
-NAMED_VIEWERS = ["ada", "ben", "cleo"]
+NAMED_VIEWERS = {  # the examples' users, with tastes that show in their lists
+    "ada": {"Sci-Fi": 1.8, "Crime": 1.4, "Romance": -1.0},
+    "ben": {"Comedy": 1.8, "Children": 1.2, "Horror": -1.5},
+    "cleo": {"Romance": 1.8, "Comedy": 1.2, "Crime": -1.0},
+}
 TITLE_WORDS = {
     "Horror": ("Haunted Cursed Howling Hollow Midnight Buried", "Cellar Doll Manor Crypt Lantern Marsh"),
     "Sci-Fi": ("Orbital Quantum Distant Frozen Synthetic Last", "Colony Signal Starship Android Moon Horizon"),
@@ -39,13 +44,17 @@ def fill(db: Database) -> None:
 
     traits = np.column_stack([*([genre == own for own, _ in films] for genre in TITLE_WORDS), (years - 1997) / 40])
     quality, fame = random.normal(0, 0.45, len(films)), random.normal(0, 0.8, len(films))
-    rows = []
-    for user in NAMED_VIEWERS + [f"viewer-{number}" for number in range(len(NAMED_VIEWERS), VIEWERS)]:
-        liking = traits @ random.normal(0, 0.9, traits.shape[1]) + quality
+    now, rows = datetime.now(UTC), []
+    for user in [*NAMED_VIEWERS, *(f"viewer-{number}" for number in range(len(NAMED_VIEWERS), VIEWERS))]:
+        taste, count = random.normal(0, 0.9, traits.shape[1]), random.integers(12, 60)
+        if user in NAMED_VIEWERS:
+            taste, count = np.array([NAMED_VIEWERS[user].get(trait, 0) for trait in (*TITLE_WORDS, "era")]), 24
+        liking = traits @ taste + quality
         appeal = 1.2 * liking + fame + random.gumbel(size=len(films))
-        for film in np.argsort(-appeal)[: random.integers(12, 60)]:
+        for film in np.argsort(-appeal)[:count]:
             stars = np.clip(np.rint(2.9 + 0.8 * liking[film] + random.normal(0, 0.55)), 1, 5)
-            rows.append(NewRating(user=user, item=ids[film], rating=float(stars)))
+            when = now - timedelta(days=random.uniform(0, 700))
+            rows.append(NewRating(user=user, item=ids[film], rating=float(stars), timestamp=when))
     db.write(ratings.write, [ratings.Batch.of(rows)])
 
 
