@@ -41,11 +41,22 @@ def test_from_an_empty_service_to_a_live_model_by_upload(server, page, tmp_path)
     page.get_by_label("File", exact=True).set_input_files(file)
     page.get_by_label("Rating scale").fill("1,10")
     page.get_by_role("button", name="Import").click()
+    expect(page.get_by_label("It holds")).to_have_value("items")
     page.get_by_role("link", name="Go to the overview").click()
     expect(page.locator(".tiles")).to_contain_text(f"{len(rows):,}")
     server.post("/train")  # the open page has to notice by itself
     expect(page.get_by_role("heading", name=re.compile(r"Version \d+ live"))).to_be_visible()
     expect(page.get_by_role("heading", name="Prediction error")).to_contain_text("lower")
+
+
+@on_sqlite
+@pytest.mark.parametrize("path", ["user?id=drama-fan-2", 'try?given={"drama-0":5}'])
+def test_a_list_that_was_opened_before_the_first_model_gets_its_reasons_by_itself(server, page, path):
+    world.fill(server)
+    page.goto(f"{server.url}/console/{path}")
+    expect(page.locator("main")).to_contain_text("until a model is trained")
+    server.post("/train")
+    expect(page.locator("[data-item]").first).to_contain_text("Because of")
 
 
 @on_sqlite

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from penchant import limits
 from penchant.schemas.training import Job
 from penchant.store import jobs, state
+from penchant.store.database import Database
 
 RECENT_JOBS = 8
 
@@ -23,3 +24,8 @@ def read(conn: Connection) -> Activity:
     waiting, ended = [job for job in reversed(newest) if not job.ended], [job for job in newest if job.ended]
     stamp = [job.id for job in waiting + ended[:1]], len(waiting), now.active_version, now.pinned, bool(totals.ratings)
     return Activity(waiting, ended[:RECENT_JOBS], str(stamp))
+
+
+def until_trained(db: Database, version: int | None) -> Activity | None:
+    """For a page of lists, which follows training only while it has no model to show."""
+    return None if version else db.read(read)

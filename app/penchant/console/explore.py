@@ -7,6 +7,7 @@ from fastapi import Query, Response
 
 from penchant import clock
 from penchant.api.routing import Call, needs
+from penchant.console import activity
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
@@ -59,6 +60,7 @@ def show_user(
         kept=kept,
         scale=scene.state,
         shown=scene.edition.version,
+        activity=activity.until_trained(call.db, scene.edition.version),
         entries=entries,
         others=others,
         ratings=_ratings(scene, id, sort, page),

@@ -9,6 +9,7 @@ from pydantic import Field, Json
 from pydantic_core import to_json
 
 from penchant.api.routing import Call, needs
+from penchant.console import activity
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render
 from penchant.console.routing import pages
@@ -55,6 +56,7 @@ def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
         visit=visit,
         scale=scene.state,
         shown=scene.edition.version,
+        activity=activity.until_trained(call.db, scene.edition.version),
         stars=_stars(scene.state.rating_min, scene.state.rating_max),
         questions=_questions(call, scene, visit) if len(visit.given) < MOST_ANSWERS else [],
         rated=[row.model_dump() | {"title": scene.edition.catalogue.title(row.item)} for row in reversed(ratings)],

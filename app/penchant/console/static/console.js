@@ -49,9 +49,10 @@ async function show(url) {
 
 async function followTraining() {
   const page = document.hidden ? null : await fetchPage("/console/activity").catch(() => null);
-  const fresh = page?.getElementById("activity");
-  if (fresh && fresh.dataset.stamp !== byId("activity").dataset.stamp) await show(location.href);
-  else if (fresh && !fresh.isEqualNode(byId("activity")) && !byId("activity").matches(":active")) replace("activity", page);
+  const [stale, fresh] = [byId("activity"), page?.getElementById("activity")];
+  if (!stale) return;
+  if (fresh && fresh.dataset.stamp !== stale.dataset.stamp) await show(location.href);
+  else if (fresh && !fresh.isEqualNode(stale) && !stale.matches(":active")) replace("activity", page);
   setTimeout(followTraining, POLL_MILLISECONDS);
 }
 
