@@ -46,9 +46,10 @@ def fill(db: Database) -> None:
     quality, fame = random.normal(0, 0.45, len(films)), random.normal(0, 0.8, len(films))
     now, rows = datetime.now(UTC), []
     for user in [*NAMED_VIEWERS, *(f"viewer-{number}" for number in range(len(NAMED_VIEWERS), VIEWERS))]:
-        taste, count = random.normal(0, 0.9, traits.shape[1]), random.integers(12, 60)
-        if user in NAMED_VIEWERS:
-            taste, count = np.array([NAMED_VIEWERS[user].get(trait, 0) for trait in (*TITLE_WORDS, "era")]), 24
+        if likes := NAMED_VIEWERS.get(user):
+            taste, count = [likes.get(trait, 0) for trait in (*TITLE_WORDS, "era")], 24
+        else:
+            taste, count = list(random.normal(0, 0.9, size=(traits.shape[1],))), int(random.integers(12, 60))
         liking = traits @ taste + quality
         appeal = 1.2 * liking + fame + random.gumbel(size=len(films))
         for film in np.argsort(-appeal)[:count]:
