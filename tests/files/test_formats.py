@@ -122,6 +122,13 @@ def test_another_encoding_is_named(shelf):
     assert "--encoding" in shelf.refusal(Invalid, PLAIN.encode("cp1252"), encoding="utf-8")
 
 
+def test_text_that_passes_for_windows_1252_is_shown_as_it_was_read(shelf):
+    [note] = shelf.load("user,item,rating\nЖеня,a,4\n".encode("cp1251")).notes
+    assert "'Æåíÿ'" in note
+    assert "--encoding" in note
+    assert shelf.load(PLAIN).notes == []
+
+
 def test_typed_times_and_lists(shelf):
     moment = datetime(2021, 3, 4, 10, 30, 0, 250_000)
     shelf.load(workbook(S=[["user", "item", "rating", "date"], ["a", "x", 4, moment]]))

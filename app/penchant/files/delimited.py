@@ -12,7 +12,8 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.files import grid, text
 from penchant.files.grid import CELLS
-from penchant.files.table import FAULT, LINE, quoted
+from penchant.files.spool import Spool
+from penchant.files.table import FAULT, LINE, Table, quoted
 from penchant.schemas.files import ImportOptions, Kind
 
 SEPARATORS = {"\t": "tabs", "::": "::", ";": "semicolons", ",": "commas", "|": "pipes", " ": "spaces"}
@@ -21,7 +22,14 @@ LONGEST_CELL_LINES = 5000
 _SECTION = r"^(\d+):\s*$"
 
 
-def separator_of(head: list[str], kind: Kind, options: ImportOptions) -> str:
+def read(file: TextIO, head: str, kind: Kind, options: ImportOptions, chunks: Spool) -> Table:
+    lines = head.splitlines()[: 2 * grid.SAMPLE_ROWS]
+    separator = _separator(lines, kind, options)
+    table = Table(f"text with {SEPARATORS[separator]}", [], chunks, separator=separator)
+    return grid.read(_blocks(file, separator, _has_sections(lines)), table, kind, options)
+
+
+def _separator(head: list[str], kind: Kind, options: ImportOptions) -> str:
     """The one that reveals a header, or else splits the rows most evenly."""
 
     def merit(separator: str) -> tuple[int, float, int]:
@@ -36,12 +44,12 @@ def separator_of(head: list[str], kind: Kind, options: ImportOptions) -> str:
     return max(SEPARATORS, key=merit)
 
 
-def has_sections(head: list[str]) -> bool:
+def _has_sections(head: list[str]) -> bool:
     """The Netflix Prize's layout: a line such as `17:` names the item that the lines below it rate."""
     return len(head) > 1 and bool(re.match(_SECTION, head[0]))
 
 
-def blocks(file: TextIO, separator: str, sections: bool) -> Iterator[pl.DataFrame]:
+def _blocks(file: TextIO, separator: str, sections: bool) -> Iterator[pl.DataFrame]:
     """Frames of `grid.SCHEMA`."""
     before, item = 0, None
     while lines := text.lines(file):

@@ -1,15 +1,13 @@
-"""Writes ratings, items, users and recommendations as a stream of bytes, a page at a time."""
+"""Exports ratings, items, users and recommendations, a page at a time."""
 
 import itertools
 import json
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 import polars as pl
 
-from penchant.files import formulas
-from penchant.files.spool import Spool
+from penchant.files.writing import encoded
 from penchant.schemas.files import Format, Kind, RecommendationsExport
 from penchant.schemas.serving import RecommendQuery
 from penchant.serving import answers
@@ -18,8 +16,7 @@ from penchant.store import bulk
 from penchant.store.database import Database
 
 PAGE_ROWS = 20_000
-_INSTANT = "%Y-%m-%dT%H:%M:%S%.fZ"
-_OBJECTS = ("context", "features")  # JSON text in CSV and Parquet, which keeps the values' types
+_LISTED = itemgetter("item", "title", "score", "rating", "source")
 _SCHEMAS = {
     "ratings": pl.Schema({"user": str, "item": str, "rating": float, "timestamp": int, "context": str}),
     "items": pl.Schema({"item": str, "title": str, "hidden": bool, "features": str}),
@@ -33,14 +30,14 @@ _SCHEMAS = {
 
 def export(db: Database, kind: Kind, form: Format) -> Iterator[bytes]:
     """No transaction stays open between pages, so a slow reader holds up nobody."""
-    return _encoded(_ratings(db) if kind == "ratings" else _catalogue(db, kind), form)
+    return encoded(_ratings(db) if kind == "ratings" else _catalogue(db, kind), form)
 
 
 def export_recommendations(service: Service, asked: RecommendationsExport) -> Iterator[bytes]:
     """Every user's list, all from the version that is live at the start. A bad query fails at once."""
     scene = service.scene((), asked)
     answers.recommend_each(scene, (), asked)
-    return _encoded(_lists(service, asked.model_copy(update={"version": scene.edition.version})), asked.format)
+    return encoded(_lists(service, asked.model_copy(update={"version": scene.edition.version})), asked.format)
 
 
 def _frame(kind: str, rows: Sequence[Sequence[object]]) -> pl.DataFrame:
@@ -85,45 +82,10 @@ def _catalogue(db: Database, kind: Kind) -> Iterator[pl.DataFrame]:
 def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
     for group in _user_groups(service.db, query.n):
         scene = service.scene(group, query)
+        version = scene.edition.version
         rows = [
-            (
-                user,
-                rank,
-                *(entry[name] for name in ("item", "title", "score", "rating", "source")),
-                scene.edition.version,
-            )
+            (user, rank, *_LISTED(entry), version)
             for user, entries in zip(group, answers.recommend_each(scene, group, query), strict=True)
             for rank, entry in enumerate(entries, query.offset + 1)
         ]
         yield _frame("recommendations", rows)
-
-
-def _encoded(frames: Iterable[pl.DataFrame], form: Format) -> Iterator[bytes]:
-    return {"csv": _as_csv, "jsonl": _as_json_lines, "parquet": _as_parquet}[form](frames)
-
-
-def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    for at, frame in enumerate(frames):
-        guarded = frame.with_columns(formulas.guard(pl.col(pl.String)))
-        yield guarded.write_csv(include_header=not at, datetime_format=_INSTANT).encode()
-
-
-def _as_json_lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    """Each line is what the route that writes such a row takes."""
-    for frame in frames:
-        plain = frame.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.to_string(_INSTANT))
-        line = pl.struct(pl.exclude(_OBJECTS)).struct.json_encode()
-        for name in set(_OBJECTS).intersection(frame.columns):
-            line = line.str.strip_suffix("}") + f',"{name}":' + pl.col(name).fill_null("{}") + "}"
-        yield "".join(plain.select(line + "\n").to_series()).encode()
-
-
-def _as_parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    """Written aside first, as Polars writes a Parquet file in one call."""
-    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        spool, path = Spool(Path(scratch)), Path(scratch, "export")
-        for frame in frames:
-            spool.append(frame)
-        spool.lazy().sink_parquet(path)
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(2**20), b"")

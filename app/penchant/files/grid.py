@@ -9,7 +9,6 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.files import names
-from penchant.files.spool import Spool
 from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width, key
 from penchant.schemas.files import ImportOptions, Kind
 
@@ -72,7 +71,7 @@ def read(blocks: Iterator[pl.DataFrame], table: Table, kind: Kind, options: Impo
     first = first.filter(pl.col(LINE) >= start + table.headed)
     for block in itertools.chain([first], blocks):
         for part in block.iter_slices(CHUNK_CELLS // width) if block.height else [block]:
-            _append(table.chunks, part, table, open_ended)
+            table.chunks.append(_columns(part, table, open_ended))
     return table
 
 
@@ -106,7 +105,7 @@ def _mostly_numbers(rows: Sequence[Row], column: int) -> bool:
     return 2 * sum(_is_number(cells[column]) for cells in rows if column < len(cells)) > len(rows)
 
 
-def _append(chunks: Spool, block: pl.DataFrame, table: Table, open_ended: bool) -> None:
+def _columns(block: pl.DataFrame, table: Table, open_ended: bool) -> pl.DataFrame:
     """An `open_ended` list of items (id, year, title) has titles whose separators are not quoted."""
     width, cells = len(table.names), pl.col(CELLS)
     columns = [cells.list.get(at, null_on_oob=True) for at in range(width)]
@@ -123,4 +122,4 @@ def _append(chunks: Spool, block: pl.DataFrame, table: Table, open_ended: bool) 
     frame = block.select(LINE, fault, *(column.str.strip_chars().alias(key(at)) for at, column in enumerate(columns)))
     empty = pl.all_horizontal(pl.col(key(at)).fill_null("") == "" for at in range(width)) & pl.col(FAULT).is_null()
     header_again = pl.all_horizontal(pl.col(key(at)).eq_missing(name) for at, name in enumerate(table.names))
-    chunks.append(frame.filter(~empty & ~header_again))
+    return frame.filter(~empty & ~header_again)

@@ -2,28 +2,23 @@
 
 import math
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
 
 from penchant import clock, limits
 from penchant.errors import Invalid
-from penchant.files.features import unpack
+from penchant.files.contexts import with_context
 from penchant.files.numbers import Numbers
 from penchant.files.rows import Check, Rows
 from penchant.files.spool import Spool
 from penchant.files.table import FAULT, key
 from penchant.files.times import Times
-from penchant.schemas.fields import Context, context_text, name_causes
 
 MERGED_SHARE = 0.2  # of the rows, from which columns that are left out matter
 STRAY_SHARE = 0.1  # of the rows; more ratings off the scale than this are another scale, not slips
 _KEY = ("user", "item", "context")
 _EARLIEST = clock.to_micros(datetime(1899, 12, 31, tzinfo=UTC))
-_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context)
 
 
 class Bounds(NamedTuple):
@@ -53,7 +48,7 @@ def check(rows: Rows, bounds: Bounds, arrived: int) -> Spool:
     unused = [key(column) for column in rows.layout.unused]
     low, high, strays = math.inf, -math.inf, 0
     for chunk in rows.chunks():
-        frame = _with_context(rows, chunk).with_columns(
+        frame = with_context(rows, chunk).with_columns(
             **ids,
             rating=numbers.parse(chunk),
             time=times.parse(chunk) if times else pl.lit(None, pl.Int64),
@@ -82,33 +77,6 @@ def _time_checks(rows: Rows, arrived: int) -> list[Check]:
         (time > latest, column, "is in the future, and would block every later change"),
         (time < _EARLIEST, column, "is before the year 1900"),
     ]
-
-
-def _with_context(rows: Rows, chunk: pl.DataFrame) -> pl.DataFrame:
-    packed = rows.layout.roles.get("context")
-    if packed is None and not rows.extras:
-        return chunk.with_columns(context=pl.lit(""))
-    cells = chunk.select(rows.table.text(packed)).to_series() if packed is not None else [None] * chunk.height
-    if rows.extras:
-        flat = zip(*(feature.values(chunk) for feature in rows.extras.values()), strict=True)
-        spelled = [to_json(dict(zip(rows.extras, values, strict=True))) for values in flat]
-    else:
-        spelled = [b"{}"] * chunk.height
-    contexts, faults = zip(*map(_context, cells, spelled), strict=True)
-    fault = pl.col(FAULT).fill_null(pl.Series(faults, dtype=pl.String))
-    return chunk.with_columns(fault, context=pl.Series(contexts, dtype=pl.String))
-
-
-@lru_cache(1024)
-def _context(packed: str | None, flat: bytes) -> tuple[str | None, str | None]:
-    """Its stored spelling, or else what is wrong with it."""
-    try:
-        return context_text(_CONTEXT.validate_python(unpack(packed, from_json(flat), "context"))), None
-    except ValidationError as error:
-        name, cause = name_causes(error.errors())[0]
-        return None, f"{name or 'context'}: {cause}"
-    except ValueError as error:
-        return None, str(error)
 
 
 def _refuse_another_scale(rows: Rows, bounds: Bounds, low: float, high: float, strays: int) -> None:

@@ -13,29 +13,34 @@ from pydantic_core import from_json, to_json
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
 from penchant.files import text
-from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Table, check_size, check_width, key
+from penchant.files.packing import check_size
+from penchant.files.spool import Spool
+from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Table, check_width, key
 
 CHUNK_RECORDS = 10_000
 _GAP = re.compile(r"[\s,]*")
 _WRAPPER = re.compile(r'\s*\{\s*"(ratings|items|users|data|results|records|rows|reviews)"\s*:\s*\[(?=\s*[{\]])')
 
 
-def read_json(file: TextIO, head: str, table: Table) -> Table:
+def is_json(head: str) -> bool:
+    """Also below a comment or a code fence, so that the error is about those."""
+    return bool(re.match(r"\s*((//|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])", head))
+
+
+def read_json(file: TextIO, head: str, chunks: Spool) -> Table:
     """One object a line, or a document: an array of objects, or objects that span lines."""
     whole_objects = any(re.fullmatch(r"\{.*\}[\s,]*", line) for line in head.splitlines()[:3])
     by_line = whole_objects and not (head.lstrip().startswith("[") or _WRAPPER.match(head))
-    table.format = ("JSON Lines" if by_line else "JSON") + table.format
     spelled = _by_line(file) if by_line else _in_document(file)
     positions: dict[str, int] = {}
     while records := list(itertools.islice(spelled, CHUNK_RECORDS)):
-        table.chunks.append(_frame(records, positions))
+        chunks.append(_frame(records, positions))
     if not positions:
-        first = next(iter(table.chunks), None)
+        first = next(iter(chunks), None)
         raise Invalid(
             "the file has no rows" if first is None else f"line {first[LINE][0]}: {first[FAULT][0] or 'is empty'}"
         )
-    table.names = list(positions)
-    return table
+    return Table("JSON Lines" if by_line else "JSON", list(positions), chunks, typed=True)
 
 
 def _by_line(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -100,11 +105,10 @@ def _cells(values: Iterable[Any]) -> list[str | None]:
     return [STRING + v if type(v) is str else None if v is None else to_json(v).decode() for v in values]
 
 
-def read_parquet(path: Path, table: Table, most_bytes: int) -> Table:
+def read_parquet(path: Path, chunks: Spool, most_bytes: int) -> Table:
     file = pl.scan_parquet(path, glob=False, hive_partitioning=False)
     schema = file.collect_schema()
     check_width(len(schema))
-    table.names = schema.names()
     cells = [_as_cell(pl.nth(at), kind).alias(key(at)) for at, kind in enumerate(schema.dtypes())]
     check_size(file.select(pl.len()).collect().item() * len(schema), most_bytes)
     size, batches = 0, file.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 10))
@@ -112,8 +116,8 @@ def read_parquet(path: Path, table: Table, most_bytes: int) -> Table:
         texts = batch.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())  # repeats share their memory
         check_size(size := size + int(batch.estimated_size()) + sum(map(sum, texts.rows())), most_bytes)
         rows = batch.select(*cells, pl.lit(None, pl.String).alias(FAULT))
-        table.chunks.append(rows.with_row_index(LINE, table.chunks.rows + 1))
-    return table
+        chunks.append(rows.with_row_index(LINE, chunks.rows + 1))
+    return Table("Parquet", schema.names(), chunks, "row", typed=True)
 
 
 def _as_cell(column: pl.Expr, kind: pl.DataType) -> pl.Expr:

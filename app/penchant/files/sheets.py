@@ -10,13 +10,29 @@ import polars as pl
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
 from penchant.files import grid, names
-from penchant.files.table import FAULT, LINE, check_width
+from penchant.files.packing import check_size
+from penchant.files.spool import Spool
+from penchant.files.table import FAULT, LINE, Table, check_width
 from penchant.schemas.files import ImportOptions, Kind
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,10})""")
 
 
-def check_extent(workbook: zipfile.ZipFile) -> None:
+def read(path: Path, kind: Kind, options: ImportOptions, chunks: Spool, most_bytes: int) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise Invalid("the file is neither xlsx nor an archive of one file; unpack it, or save it as xlsx or CSV")
+        check_size(sum(member.file_size for member in archive.infolist()), most_bytes)
+        _check_extent(archive)
+    workbook = fastexcel.read_excel(path.read_bytes())
+    if options.sheet and options.sheet not in workbook.sheet_names:
+        raise Invalid(f"--sheet: the workbook has {', '.join(workbook.sheet_names)}, and no {options.sheet!r}")
+    name = options.sheet or _choose(workbook, kind, options)
+    table = Table(f"xlsx (sheet {name})", [], chunks, "row")
+    return grid.read(iter([_rows(workbook, name, None)]), table, kind, options)
+
+
+def _check_extent(workbook: zipfile.ZipFile) -> None:
     """A sheet is loaded as a full rectangle, so a tiny file with one far cell could take all the memory."""
     for member in workbook.infolist():
         columns, rows, tail = 0, 0, b""
@@ -35,15 +51,6 @@ def check_extent(workbook: zipfile.ZipFile) -> None:
 
 def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
-
-
-def block(path: Path, kind: Kind, options: ImportOptions) -> tuple[str, pl.DataFrame]:
-    """The name of the sheet that holds the table, and its rows as a frame of `grid.SCHEMA`."""
-    workbook = fastexcel.read_excel(path.read_bytes())
-    if options.sheet and options.sheet not in workbook.sheet_names:
-        raise Invalid(f"--sheet: the workbook has {', '.join(workbook.sheet_names)}, and no {options.sheet!r}")
-    chosen = options.sheet or _choose(workbook, kind, options)
-    return chosen, _rows(workbook, chosen, None)
 
 
 def _choose(workbook: fastexcel.ExcelReader, kind: Kind, options: ImportOptions) -> str:

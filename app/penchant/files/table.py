@@ -27,11 +27,6 @@ def check_width(columns: int) -> None:
         raise TooLarge(f"the file has more than {limits.COLUMNS} columns, which is the limit")
 
 
-def check_size(size: int, most: int) -> None:
-    if size > most:
-        raise TooLarge(f"the file unpacks to more than its limit of {most // 2**20:,} MiB")
-
-
 @dataclass
 class Table:
     format: str

@@ -17,8 +17,8 @@ _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _UNREADABLE = "if it is text, name its encoding with --encoding"
 
 
-def encoding_of(path: Path) -> str:
-    """Judged by the first stretch that is not ASCII, which may come late in the file."""
+def encoding_of(path: Path) -> tuple[str, list[str]]:
+    """With notes for the summary. Judged by the first stretch that is not ASCII, which may come late in the file."""
     with path.open("rb") as file:
         while (sample := file.read(BLOCK)) and sample.isascii():
             pass
@@ -26,7 +26,10 @@ def encoding_of(path: Path) -> str:
             sample += file.readline(limits.LINE_BYTES)
     if not (match := charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS)).best()):
         raise Invalid(f"the file is not CSV, JSON, Parquet or xlsx in a usual encoding; {_UNREADABLE}")
-    return _ENCODINGS[match.encoding]
+    # Any other one-byte encoding can pass for Windows-1252, and only a reader can tell.
+    word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", str(match)) if match.encoding == "cp1252" else None
+    advice = "if that is garbled, import it again with --encoding"
+    return _ENCODINGS[match.encoding], [f"As Windows-1252 the file has {word[0]!r}; {advice}"] if word else []
 
 
 @contextmanager
@@ -52,8 +55,3 @@ def line(file: TextIO) -> str:
     if len(rest) == limits.LINE_BYTES:
         raise TooLarge(f"a line is longer than the limit of {limits.LINE_BYTES // 2**20} MiB")
     return rest
-
-
-def is_json(head: str) -> bool:
-    """Also below a comment or a code fence, so that the error is about those."""
-    return bool(re.match(r"\s*((//|```).*\n\s*)*(\{\s*[\"'}]|\[\s*[\[{\]])", head))

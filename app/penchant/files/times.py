@@ -51,9 +51,8 @@ def _time_of_day(parts: pl.Expr) -> pl.Expr:
 
     half, hour = parts.struct["half"], number("hour")
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64))
-    zone = (60 * number("zone_hour") + number("zone_minute")) * pl.when(parts.struct["sign"] == "-").then(-1).otherwise(
-        1
-    )
+    sign = pl.when(parts.struct["sign"] == "-").then(-1).otherwise(1)
+    zone = sign * (60 * number("zone_hour") + number("zone_minute"))
     micros = parts.struct["fraction"].str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     return ((60 * hour + number("minute") - zone) * 60 + number("second")) * clock.SECOND + micros
 

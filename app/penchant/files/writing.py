@@ -1,0 +1,45 @@
+"""Writes frames as a stream of bytes, in CSV, JSON Lines or Parquet."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from penchant.files import formulas
+from penchant.files.spool import Spool
+from penchant.schemas.files import Format
+
+_INSTANT = "%Y-%m-%dT%H:%M:%S%.fZ"
+_OBJECTS = ("context", "features")  # JSON text in CSV and Parquet, which keeps the values' types
+
+
+def encoded(frames: Iterable[pl.DataFrame], form: Format) -> Iterator[bytes]:
+    return {"csv": _as_csv, "jsonl": _as_json_lines, "parquet": _as_parquet}[form](frames)
+
+
+def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    for at, frame in enumerate(frames):
+        guarded = frame.with_columns(formulas.guard(pl.col(pl.String)))
+        yield guarded.write_csv(include_header=not at, datetime_format=_INSTANT).encode()
+
+
+def _as_json_lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """Each line is what the route that writes such a row takes."""
+    for frame in frames:
+        plain = frame.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.to_string(_INSTANT))
+        line = pl.struct(pl.exclude(_OBJECTS)).struct.json_encode()
+        for name in set(_OBJECTS).intersection(frame.columns):
+            line = line.str.strip_suffix("}") + f',"{name}":' + pl.col(name).fill_null("{}") + "}"
+        yield "".join(plain.select(line + "\n").to_series()).encode()
+
+
+def _as_parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    """Written aside first, as Polars writes a Parquet file in one call."""
+    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
+        spool, path = Spool(Path(scratch)), Path(scratch, "export")
+        for frame in frames:
+            spool.append(frame)
+        spool.lazy().sink_parquet(path)
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(2**20), b"")
