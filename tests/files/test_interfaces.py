@@ -58,7 +58,7 @@ def test_the_commands_import_a_pipe_and_export_by_the_ending(site):
     assert site.run("export", "ratings").stdout.splitlines()[1].startswith("ada,007,0.0,")
     site.run("export", "recommendations", "top.parquet", "-n", 1)
     assert pl.read_parquet(site.folder / "top.parquet").columns[:3] == ["user", "rank", "item"]
-    site.run("export", "ratings", "all.jsonl.gz")
+    assert "--scale 0 10" in site.run("export", "ratings", "all.jsonl.gz").stderr
     assert "0 created, 0 updated, 2 unchanged" in site.run("import", "all.jsonl.gz").stdout
 
 

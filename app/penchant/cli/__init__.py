@@ -24,7 +24,7 @@ for command in (serve.serve, serve.worker, serve.migrate, training.train, lists.
     app.command()(command)
 app.add_typer(files.commands)
 app.add_typer(training.models, name="models")
-app.add_typer(keys.keys, name="keys")
+app.add_typer(keys.commands, name="keys")
 
 
 def main() -> None:

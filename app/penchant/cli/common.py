@@ -1,6 +1,7 @@
 """What the commands share: opening the database, and printing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from penchant.store.database import Database
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
+Serial = Annotated[int, typer.Argument(min=1, max=2**31 - 1)]
 
 
 def database() -> "Database":
@@ -24,11 +26,14 @@ def database() -> "Database":
     return open_migrated(settings.load())
 
 
-def progress_bar() -> Progress:
-    """On standard error, and only in a terminal."""
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float, str], None]]:
+    """Takes the share done and the stage's name. It is on standard error, and only in a terminal."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda share, stage: bar.update(task, completed=share, description=stage)
 
 
 def show(document: BaseModel, as_json: bool, heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,7 +5,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -71,7 +71,7 @@ def import_(
     from penchant.files.importing import import_file
     from penchant.store.schema import migrate
 
-    with _on_disk(file) as path, _progress() as progress:
+    with _on_disk(file) as path, progress_bar() as progress:
         db = migrate(settings.load())
         summary = import_file(db, path, kind, options, progress)
         db.close()
@@ -90,20 +90,25 @@ def export(
     """Write a file that `import` reads back without loss, or every user's top items."""
     from penchant.files import exporting
     from penchant.serving.service import Service
+    from penchant.store import state
 
     form = form or ("csv" if file == STANDARD else ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix))
     if form is None:
         raise Invalid(f"{file.name} does not end in {', '.join(ENDINGS)}; rename it, or pass --format")
     given = {name: value for name, value in {"n": n, "where": where, "version": version}.items() if value is not None}
+    if given and what != "recommendations":
+        raise Invalid(f"--{next(iter(given))} is for recommendations")
+    db = database()
     if what == "recommendations":
         query = RecommendationsExport.model_validate(given | {"format": form})
         uncached = settings.load().model_copy(update={"cache_megabytes": 0})  # each user comes up once
-        parts = exporting.export_recommendations(Service(uncached, database()), query)
-    elif given:
-        raise Invalid(f"--{next(iter(given))} is for recommendations")
+        _save(exporting.export_recommendations(Service(uncached, db), query), file)
     else:
-        parts = exporting.export(database(), what, form)
-    _save(parts, file)
+        _save(exporting.export(db, what, form), file)
+    if what == "ratings":
+        now = db.peek(state.read)
+        scale = f"--scale {now.rating_min:.12g} {now.rating_max:.12g}"
+        print(f"The file does not hold the scale: import it into an empty database with {scale}", file=sys.stderr)
 
 
 @commands.command()
@@ -126,7 +131,7 @@ def evaluate(
     from penchant.files.evaluating import dataset
     from penchant_models import selection
 
-    with _on_disk(file) as path, _progress() as progress:
+    with _on_disk(file) as path, progress_bar() as progress:
         data, summary = dataset(path, options, progress)
         try:
             report = selection.fit(data, config, progress).report
@@ -153,13 +158,6 @@ def _on_disk(file: Path) -> Iterator[Path]:
         shutil.copyfileobj(pipe, saved)
         saved.flush()
         yield Path(saved.name)
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[float, str], None]]:
-    with progress_bar() as bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, stage: bar.update(task, completed=share, description=stage)
 
 
 def _save(parts: Iterator[bytes], file: Path) -> None:

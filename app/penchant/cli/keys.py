@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from penchant.cli.common import AsJson, database, show
+from penchant.cli.common import AsJson, Serial, database, show
 from penchant.schemas.keys import KeyRequest, Keys, Scope
 
-keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+commands = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
 
-@keys.command()
+@commands.command()
 def create(
     scope: Annotated[Scope, typer.Option(help="read: lists and predictions. write: data too. admin: all.")] = "read",
     name: Annotated[str, typer.Option(help="What the key is for.")] = "",
@@ -25,7 +25,7 @@ def create(
     print(f"Key {created.id} has the scope {scope}, and is not shown again.", file=sys.stderr)
 
 
-@keys.command("list")
+@commands.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
     from penchant.store import keys
@@ -35,8 +35,8 @@ def list_keys(as_json: AsJson = False) -> None:
     show(Keys(keys=found), as_json, ["id", "name", "scope", "created", "state"], rows)
 
 
-@keys.command()
-def revoke(id: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]) -> None:
+@commands.command()
+def revoke(id: Serial) -> None:
     """Revoke a key in every process."""
     from penchant.store import keys
 

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from penchant import logs, settings
+from penchant.cli.common import database
 from penchant.cli.supervisor import exit_after, supervised_worker
 from penchant.errors import Invalid
 
@@ -54,7 +55,6 @@ def worker(
     supervised: Annotated[bool, typer.Option("--supervised", hidden=True)] = False,
 ) -> None:
     """Run training jobs, and retrain when the data has changed."""
-    from penchant.cli.common import database
     from penchant.worker import work
     from penchant_models import selection
 

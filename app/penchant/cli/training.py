@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, database, progress_bar, show
+from penchant.cli.common import AsJson, Serial, database, progress_bar, show
 from penchant.errors import Conflict, PenchantError
 from penchant.schemas.training import TrainRequest, Versions
 from penchant_models.config import Effort
@@ -33,12 +33,11 @@ def train(
     db, configured = database(), settings.load()
     job = db.write(jobs.submit, TrainRequest(algorithm=algorithm, effort=effort, activate=activate))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with progress_bar() as bar:
-        task = bar.add_task("queued", total=1)
+    with progress_bar() as progress:
 
         def follow() -> None:
             while not (now := db.peek(jobs.get, job.id)).ended:
-                bar.update(task, completed=now.progress, description=now.stage or now.status)
+                progress(now.progress, now.stage or now.status)
                 time.sleep(POLL_SECONDS)
 
         threading.Thread(target=follow, daemon=True).start()
@@ -98,7 +97,7 @@ def list_models(as_json: AsJson = False) -> None:
 
 
 @models.command()
-def activate(version: Annotated[int, typer.Argument(min=1, max=2**31 - 1)]) -> None:
+def activate(version: Serial) -> None:
     """Serve a kept version, and pin it so that a retrain does not replace it."""
     from penchant.store.locations import open_artifacts
     from penchant.training import rollback
