@@ -39,7 +39,8 @@ def commands(group, prefix="penchant"):
 
 
 def test_every_setting_is_documented():
-    assert [name for name in Settings.model_fields if f"`PENCHANT_{name.upper()}`" not in MANUAL] == []
+    documented = re.findall(r"`PENCHANT_(\w+)`", (ROOT / "docs" / "settings.md").read_text())
+    assert set(documented) == set(map(str.upper, Settings.model_fields))
 
 
 def test_every_command_and_option_is_documented():
@@ -72,12 +73,47 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/recipes.md"])
-def test_the_example_calls_work(demo, page, tmp_path):
-    calls = re.findall(r"^curl .+", (ROOT / page).read_text().replace("\\\n", ""), re.MULTILINE)
-    assert calls
-    for call in calls:
-        aimed = call.replace("http://127.0.0.1:8000", demo.url)
+def run_calls(page, server, folder):
+    """What each of the page's curl commands prints."""
+    for call in re.findall(r"^curl .+", (ROOT / page).read_text().replace("\\\n", ""), re.MULTILINE):
+        aimed = call.replace("http://127.0.0.1:8000", server.url)
         assert aimed != call
-        printed = subprocess.check_output(f"{aimed} -sS --fail-with-body --noproxy '*'", shell=True, cwd=tmp_path)
-        assert " -o " in call or json.loads(printed).get("items") != [], call
+        printed = subprocess.check_output(f"{aimed} -sS --fail-with-body --noproxy '*'", shell=True, cwd=folder)
+        yield json.loads(printed or "{}")
+
+
+def block(page, language, holding=""):
+    blocks = re.findall(rf"```{language}\n(.+?)```", (ROOT / page).read_text(), re.DOTALL)
+    return next(text for text in blocks if holding in text)
+
+
+def test_the_readmes_call_gets_the_answer_that_it_shows(demo, tmp_path):
+    *_, answer = run_calls("README.md", demo, tmp_path)
+    shown = json.loads(block("README.md", "json"))
+    [entry], [shown_entry] = answer["items"], shown["items"]
+    assert (answer.keys(), entry.keys()) == (shown.keys(), shown_entry.keys())
+    assert entry["source"] == shown_entry["source"]
+    assert [reason["title"] for reason in entry["because"]] == [reason["title"] for reason in shown_entry["because"]]
+
+
+def test_the_readmes_imports_work(sqlite_site):
+    (folder := sqlite_site.folder / "ml-latest-small").mkdir()
+    (folder / "ratings.csv").write_text("userId,movieId,rating,timestamp\n1,7,0.5,1000000000\n")
+    (folder / "movies.csv").write_text("movieId,title,genres\n7,The Brave Otter (1999),Children|Comedy\n")
+    for command in re.findall(r"^penchant (import [^#]+)", block("README.md", "sh", "import"), re.MULTILINE):
+        sqlite_site.run(*command.split())
+    assert "The Brave Otter" in sqlite_site.run("recommend", "2").stdout
+
+
+def test_the_recipes_work(demo, tmp_path):
+    lists = [answer["items"] for answer in run_calls("docs/recipes.md", demo, tmp_path) if "items" in answer]
+    assert lists
+    assert all(lists)
+
+
+def test_the_clients_example_works(demo, capsys):
+    example = block("docs/client.md", "python")
+    aimed = example.replace("http://127.0.0.1:8000", demo.url)
+    assert aimed != example
+    exec(aimed)
+    assert len(capsys.readouterr().out.splitlines()) == 5
