@@ -56,9 +56,9 @@ def in_full(error: BaseException) -> str:
 
 
 @contextmanager
-def compiling() -> Iterator[None]:
+def compiling(what: str = "numeric") -> Iterator[None]:
     """Explains the wait when kernels take longer than they do from Numba's cache."""
-    notice = threading.Timer(3, log.info, ["compiling the numeric kernels; only the first start takes this long"])
+    notice = threading.Timer(3, log.info, [f"compiling the {what} kernels; only the first start takes this long"])
     notice.start()
     try:
         yield

@@ -54,7 +54,7 @@ def test_from_an_empty_service_to_a_live_model_by_upload(server, page, tmp_path)
 def test_a_list_that_was_opened_before_the_first_model_gets_its_reasons_by_itself(server, page, path):
     world.fill(server)
     page.goto(f"{server.url}/console/{path}")
-    expect(page.locator("main")).to_contain_text("until a model is trained")
+    expect(page.locator("main")).to_contain_text("No model is live yet")
     server.post("/train")
     expect(page.locator("[data-item]").first).to_contain_text("Because of")
 

@@ -58,9 +58,9 @@ def test_an_exact_id_comes_before_other_matches(server):
 
 @pytest.mark.parametrize("path", ["/console/explore", "/console/try"])
 def test_a_short_title_is_found_among_the_many_that_contain_it(server, path):
-    titles = [*(f"Super {number}" for number in range(20)), "Cup", "Up in the Air (2009)", "Úp (2009)"]
+    titles = [*(f"Super {number}" for number in range(20)), "Cup", "Seven Up", "Up in the Air (2009)", "Úp (2009)"]
     server.post("/items", [{"item": number, "title": title} for number, title in enumerate(titles)])
-    assert re.search(r"Úp \(2009\) .*Up in the Air .*Cup .*Super 0", text(server, path, q="UP"))
+    assert re.search(r"Úp \(2009\) .*Up in the Air .*Seven Up .*Cup .*Super 0", text(server, path, q="UP"))
 
 
 def test_the_stars_span_any_scale(server):

@@ -62,7 +62,7 @@ def worker(
     if supervised:  # the supervisor holds the other end of standard input, which closes however it dies
         exit_after(lambda: os.read(sys.stdin.fileno(), 1))
     db = database()
-    with logs.compiling():
+    with logs.compiling("training"):
         selection.warm_up(training=True)
     os.nice(WORKER_NICENESS)
     work(settings.load(), db)

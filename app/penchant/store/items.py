@@ -77,10 +77,15 @@ def page(conn: Connection, query: ItemsQuery) -> Items:
 
 
 def search(conn: Connection, text: str, most: int) -> list[Item]:
-    """The best matches: the item with this id, titles that start with the text, then the rest. Short ones lead."""
-    starts = items.c.search.startswith(" ".join(_words(text)), autoescape=True)
-    closeness = case((items.c.id == text, 0), (starts, 1), else_=2)
-    found = _SHOWN.where(_matching(text)).order_by(closeness, func.length(items.c.search), items.c.key)
+    """The item with this id, titles that start with the text, those with a word that does, then the rest."""
+    title, phrase = items.c.search, " ".join(_words(text))
+    closeness = case(
+        (items.c.id == text, 0),
+        (title.startswith(phrase, autoescape=True), 1),
+        (title.contains(f" {phrase}", autoescape=True), 2),
+        else_=3,
+    )
+    found = _SHOWN.where(_matching(text)).order_by(closeness, func.length(title), items.c.key)
     return [Item(**row._mapping) for row in conn.execute(found.limit(most))]
 
 
