@@ -56,6 +56,7 @@ def test_a_list_that_was_opened_before_the_first_model_gets_its_reasons_by_itsel
     page.goto(f"{server.url}/console/{path}")
     expect(page.locator("main")).to_contain_text("No model is live yet")
     server.post("/train")
+    expect(page.locator("main")).to_contain_text("From version")
     expect(page.locator("[data-item]").first).to_contain_text("Because of")
 
 

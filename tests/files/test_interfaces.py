@@ -64,7 +64,8 @@ def test_the_commands_import_a_pipe_and_export_by_the_ending(site):
 
 def test_mistakes_get_a_message_and_a_failing_status(sqlite_site):
     for arguments, cause in (
-        (("import", "absent.csv"), "absent.csv"),
+        (("import", "absent.csv"), "no file absent.csv"),
+        (("import", "."), "is a folder"),
         (("export", "ratings"), "no database"),
         (("export", "ratings", "out.txt"), "--format"),
         (("evaluate", "-"), "too few"),

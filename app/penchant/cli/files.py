@@ -87,7 +87,7 @@ def export(
     where: Annotated[list[str] | None, typer.Option(help="Recommendations: such as genre:Comedy. Repeatable.")] = None,
     version: Annotated[int | None, typer.Option(help="Recommendations: a kept version, not the live one.")] = None,
 ) -> None:
-    """Write a file that `import` reads back without loss, or every user's top items."""
+    """Write the data, or every user's top items, to a file. `import` reads the data back without loss."""
     from penchant.files import exporting
     from penchant.serving.service import Service
     from penchant.store import state
@@ -126,7 +126,7 @@ def evaluate(
     skip_invalid: SkipInvalid = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the models and baselines on each user's newest ratings in a file. No database is used."""
+    """Compare the models and baselines on a file. Each user's newest ratings are held out; no database is used."""
     options, config = _options(locals()), TrainConfig(effort=effort or settings.load().train_effort)
     from penchant.files.evaluating import dataset
     from penchant_models import selection
@@ -154,6 +154,8 @@ def _on_disk(file: Path) -> Iterator[Path]:
     if file != STANDARD and file.is_file():
         yield file
         return
+    if file != STANDARD and (file.is_dir() or not file.exists()):
+        raise Invalid(f"{file} is a folder; name one of its files" if file.is_dir() else f"there is no file {file}")
     with sys.stdin.buffer if file == STANDARD else file.open("rb") as pipe, tempfile.NamedTemporaryFile() as saved:
         shutil.copyfileobj(pipe, saved)
         saved.flush()
