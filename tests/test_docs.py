@@ -27,7 +27,9 @@ def document():
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("demo"))
-    yield site.serve("--demo")
+    server = site.serve("--demo")
+    yield server
+    server.process.stop()  # in good order, so that it deletes its data
     site.close()
 
 

@@ -104,7 +104,7 @@ def _prepare_demo(folder: str) -> None:
     db = schema.migrate(settings.load())
     demo.fill(db)
     db.write(jobs.submit_if_idle)
-    with logs.compiling():
+    with logs.compiling("training"):
         run_next(settings.load(), db)
     db.close()
 
