@@ -9,6 +9,7 @@ from penchant_models import candidates, selection
 from penchant_models.config import Algorithm, TrainConfig
 from penchant_models.data import Dataset, Ratings
 from penchant_models.prediction import Pairs, forecast, predictions
+from penchant_models.spread import Corpus
 from tests.support.server import Site
 
 MOST_STEPS = 300
@@ -42,7 +43,7 @@ def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
 def race(algorithm: Algorithm, data: Dataset, held: Ratings, goal: float) -> tuple[float, float]:
     """Seconds of set-up and steps until the RMSE is `goal` or less, and that RMSE. Scoring is off the clock."""
     recipe = candidates.recipes(algorithm, TrainConfig())[0]
-    seconds, trainer = timed(lambda: recipe.start(data, data.ratings))
+    seconds, trainer = timed(lambda: recipe.start(corpus := Corpus.of(data), corpus.ratings))
     pairs = Pairs.of(held.users(), held.items, None)
     for _ in range(MOST_STEPS):
         seconds += timed(trainer.step)[0]

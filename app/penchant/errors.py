@@ -39,3 +39,7 @@ class Busy(PenchantError):
 
 class Unavailable(PenchantError):
     status = 503
+
+
+class ClusterFault(PenchantError):
+    """The Dask cluster failed a training run, which may well succeed if it is tried again."""

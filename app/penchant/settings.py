@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from penchant import logs
@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     rating_max: float | None = None
     auto_train: bool = True
     train_effort: Effort = "normal"
+    dask_address: str | None = None
     keep_versions: int = Field(5, ge=2)  # the version before the live one may still be answering a request
     lease_seconds: float = Field(20, ge=1, le=86_400)
     cache_megabytes: int = Field(256, ge=0)
@@ -43,6 +44,16 @@ class Settings(BaseSettings):
         if url and "://" in url and not url.startswith(("s3://", "file://")):
             raise ValueError("must be a folder or an s3:// URL")
         return url
+
+    @field_validator("dask_address")
+    @classmethod
+    def _shared_database(cls, address: str | None, known: ValidationInfo) -> str | None:
+        url = known.data.get("database_url")
+        if address and not (url and url.get_secret_value().startswith("postgres")):
+            raise ValueError("needs PENCHANT_DATABASE_URL to name PostgreSQL, from which Dask's workers read")
+        if address and not re.fullmatch(r"((tcp|tls)://)?[^/\s]+:\d{1,5}", address):
+            raise ValueError("must be the scheduler's address, such as tcp://host:8786")
+        return address
 
 
 def load() -> Settings:

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data import Dataset, Longs, Ratings, Scale
+from penchant_models.data import Floats, Longs, Ratings, Scale
 from penchant_models.fitted import ITEM_BIAS, USER_BIAS, FoldIn, RatingModel
 from penchant_models.link import Response
+from penchant_models.spread import Corpus, Spread
 from penchant_models.training import Catalogue, base_vector, constant
 
 USER_PENALTY, ITEM_PENALTY = 5.0, 5.0  # in ratings: a mean of that many is trusted by half
@@ -13,25 +14,20 @@ ROUNDS = 4
 
 
 class Baseline:
-    def __init__(self, data: Dataset, ratings: Ratings) -> None:
-        self.catalogue, self.response = Catalogue(data.item_features, data.scale), Response.of(data.ratings.values)
+    def __init__(self, data: Corpus, ratings: Spread) -> None:
+        self.catalogue, self.response = Catalogue(data.item_features, data.scale), data.response
         self.item_biases = np.zeros(len(data.items), np.float32)
         self.move_to(ratings)
 
-    def move_to(self, ratings: Ratings) -> None:
-        self.users, self.items = ratings.users(), ratings.items
-        self.targets = self.response.standardise(ratings.values)
-        self.user_counts = np.diff(ratings.offsets)
-        self.counts = np.bincount(self.items, minlength=len(self.item_biases))
+    def move_to(self, ratings: Spread) -> None:
+        self.ratings = ratings
 
     def step(self) -> None:
-        sums = np.bincount(self.users, self.targets - self.item_biases[self.items], len(self.user_counts))
-        user_biases = (sums / (self.user_counts + USER_PENALTY)).astype(np.float32)
-        sums = np.bincount(self.items, self.targets - user_biases[self.users], len(self.counts))
-        self.item_biases = (sums / (self.counts + ITEM_PENALTY)).astype(np.float32)
+        sums = np.sum(self.ratings.parts.ask(_item_sums, self.response, self.item_biases), axis=0)
+        self.item_biases = (sums / (self.ratings.item_counts + ITEM_PENALTY)).astype(np.float32)
 
     def model(self) -> RatingModel:
-        return _bias_model(self.catalogue, self.item_biases, self.counts, self.response)
+        return _bias_model(self.catalogue, self.item_biases, self.ratings.item_counts, self.response)
 
 
 def from_means(counts: ArrayLike, means: ArrayLike, scale: Scale) -> RatingModel:
@@ -42,6 +38,14 @@ def from_means(counts: ArrayLike, means: ArrayLike, scale: Scale) -> RatingModel
     response = Response(low=scale.low, high=scale.high, mean=mean, deviation=(scale.high - scale.low) / 4 or 1)
     biases = (means - mean) / response.deviation * counts / (counts + ITEM_PENALTY)
     return _bias_model(Catalogue([{}] * len(counts), scale), biases, counts, response)
+
+
+def _item_sums(ratings: Ratings, response: Response, item_biases: Floats) -> Floats:
+    """What each item's ratings add up to, once their users' biases are fitted and taken out."""
+    users, targets = ratings.users(), response.standardise(ratings.values)
+    sums = np.bincount(users, targets - item_biases[ratings.items], ratings.n_users)
+    user_biases = (sums / (np.diff(ratings.offsets) + USER_PENALTY)).astype(np.float32)
+    return np.bincount(ratings.items, targets - user_biases[users], len(item_biases)).astype(np.float32)
 
 
 def _bias_model(catalogue: Catalogue, biases: ArrayLike, counts: Longs, response: Response) -> RatingModel:

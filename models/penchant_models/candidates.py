@@ -9,16 +9,15 @@ from pydantic import JsonValue
 
 from penchant_models import baseline
 from penchant_models.config import Algorithm, Effort, Params, TrainConfig
-from penchant_models.data import Dataset, Floats, Ratings
+from penchant_models.data import Floats
 from penchant_models.errors import ModelError
 from penchant_models.evaluation import Holdout
 from penchant_models.fitted import RatingModel
 from penchant_models.fm import FmConfig, Sampler
 from penchant_models.pmf import Descent, PmfConfig
 from penchant_models.report import Point
-from penchant_models.training import Trainer
-
-Tick = Callable[[float], None]  # told the share of the work that is done
+from penchant_models.spread import Corpus, Spread
+from penchant_models.training import Tick, Trainer
 
 CHECKS = 6  # points on a learning curve
 PILOT = 3  # the points after which a challenger has to be ahead, and a flat curve may end
@@ -43,7 +42,7 @@ BUDGETS: dict[Effort, Budget] = {
 class Recipe(NamedTuple):
     """One way to train an algorithm."""
 
-    start: Callable[[Dataset, Ratings], Trainer]
+    start: Callable[[Corpus, Spread], Trainer]
     params: dict[str, JsonValue]
     unit: str  # what the steps are called
     steps: int
@@ -83,7 +82,7 @@ def recipes(algorithm: Algorithm, config: TrainConfig) -> list[Recipe]:
     return [_pmf_recipe(params, budget, algorithm == "cpmf", *choice) for choice in grid]
 
 
-def search(options: list[Recipe], data: Dataset, train: Ratings, sample: Holdout, tick: Tick) -> Candidate:
+def search(options: list[Recipe], data: Corpus, train: Spread, sample: Holdout, tick: Tick) -> Candidate:
     """Trains on `train`, and keeps the recipe that does best on `sample`."""
     best = None
     for number, recipe in enumerate(options):

@@ -4,7 +4,7 @@ import json
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -113,6 +113,15 @@ class Ratings:
         zeros = np.zeros(np.shape(items), np.int32)
         return cls.from_columns(zeros, items, values, zeros, [features or {}])
 
+    @classmethod
+    def join(cls, parts: Sequence["Ratings"], context_table: Sequence[Features]) -> Self:
+        """One part's users after another's. All of them number their contexts by `context_table`."""
+        offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
+        columns = zip(*((part.items, part.values, part.times, part.contexts) for part in parts), strict=True)
+        items, values, times, contexts = map(np.concatenate, columns)
+        features = [own for part in parts for own in part.user_features]
+        return cls(offsets, items, values, times, contexts, context_table, features)
+
     def __len__(self) -> int:
         return len(self.items)
 
@@ -124,12 +133,6 @@ class Ratings:
         """The user of each row."""
         return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
 
-    def by_item(self, n_items: int) -> tuple[Longs, Indices]:
-        """Offsets and row numbers that group the rows by item."""
-        rows = np.arange(len(self) + 1, dtype=np.int32)
-        columns = csr_array((np.ones(len(self), np.bool_), self.items, rows), (len(self), n_items)).tocsc()
-        return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
-
     def of_users(self, start: int, stop: int) -> Self:
         """A range of the users, sharing their rows."""
         rows = slice(self.offsets[start], self.offsets[stop])
@@ -138,12 +141,12 @@ class Ratings:
         return type(self)(offsets, *columns, self.context_table, self.user_features[start:stop])
 
     def take(self, users: Longs) -> Self:
-        """The given users, who must be in rising order."""
-        chosen = np.zeros(self.n_users, np.bool_)
-        chosen[users] = True
-        kept = self.where(chosen.repeat(np.diff(self.offsets)))
-        features = [self.user_features[user] for user in users]
-        return replace(kept, offsets=np.append(kept.offsets[users], len(kept)), user_features=features)
+        """The given users."""
+        lengths = self.offsets[users + 1] - self.offsets[users]
+        offsets = np.append(0, lengths.cumsum())
+        rows = np.arange(offsets[-1]) + (self.offsets[users] - offsets[:-1]).repeat(lengths)
+        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
+        return type(self)(offsets, *columns, self.context_table, [self.user_features[user] for user in users])
 
     def is_timed(self) -> bool:
         """Whether any user's ratings differ in time."""
@@ -155,6 +158,9 @@ class Ratings:
         offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
         columns = self.items[keep], self.values[keep], self.times[keep], self.contexts[keep]
         return type(self)(offsets, *columns, self.context_table, self.user_features)
+
+    def at_least(self, value: float) -> Self:
+        return self.where(self.values >= value)
 
 
 @dataclass(frozen=True)
@@ -207,6 +213,13 @@ def _order_within(users: Indices, keys: Longs) -> Longs:
     pairs = users.astype(np.complex128)
     pairs.imag = keys
     return pairs.argsort(kind="stable")
+
+
+def grouped(keys: Indices, count: int) -> tuple[Longs, Indices]:
+    """Offsets and an order that group entries by their keys, which are below `count`. A stable counting sort."""
+    rows = np.arange(len(keys) + 1, dtype=np.int32)
+    columns = csr_array((np.ones(len(keys), np.bool_), keys, rows), (len(keys), count)).tocsc()
+    return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
 
 
 def context_key(context: Features) -> str:

@@ -8,47 +8,82 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant_models import shards
 from penchant_models.data import Floats, Mask, Ratings
 from penchant_models.fitted import RatingModel
+from penchant_models.hosts import Parts
 from penchant_models.prediction import Forecast, Pairs, forecast, predictions
 from penchant_models.report import Metrics
+from penchant_models.spread import Spread
 
 HELD_SHARE = 0.1
 EVIDENCE = 0.7  # standard errors by which a choice has to win
 HISTORY_BOUNDS = (0, 5, 20, 100)
 
 
-def newest(ratings: Ratings, seed: int) -> Mask:
-    """Marks the newest tenth of each user's ratings, at random among equal times. A user's only rating is kept."""
-    counts = np.diff(ratings.offsets)
-    wanted = np.where(counts > 1, np.ceil(counts * HELD_SHARE), 0).astype(np.int64)
-    starts = np.ones(len(ratings), np.bool_)
-    starts[1:] = ratings.times[1:] != ratings.times[:-1]
-    starts[ratings.offsets[:-1][counts > 0]] = True
-    keys = np.cumsum(starts, dtype=np.float64)  # equal for one user's equal times
-    keys += np.random.default_rng(seed).random(len(keys), np.float32) / 2
-    cuts = np.full(len(counts), np.inf)
-    cuts[wanted > 0] = np.sort(keys)[(ratings.offsets[1:] - wanted)[wanted > 0]]
-    return np.asarray(keys >= cuts.repeat(counts))
+def newest(ratings: Ratings, seed: int, first_row: int = 0) -> Mask:
+    """Marks the newest tenth of each user's ratings, at random among equal times. A user's only rating is kept.
+
+    With the `first_row` of a part, the marks are those that it would get within the whole.
+    """
+
+    def mark(users: tuple[int, int]) -> Mask:
+        own, skipped = ratings.of_users(*users), first_row + int(ratings.offsets[users[0]])
+        counts = np.diff(own.offsets)
+        wanted = np.where(counts > 1, np.ceil(counts * HELD_SHARE), 0).astype(np.int64)
+        starts = np.ones(len(own), np.bool_)
+        starts[1:] = own.times[1:] != own.times[:-1]
+        starts[own.offsets[:-1][counts > 0]] = True
+        keys = np.cumsum(starts, dtype=np.float64)  # equal for one user's equal times
+        keys += np.random.Generator(np.random.PCG64(seed).advance(skipped)).random(len(keys)) / 2
+        cuts = np.full(len(counts), np.inf)
+        cuts[wanted > 0] = np.sort(keys)[(own.offsets[1:] - wanted)[wanted > 0]]
+        return np.asarray(keys >= cuts.repeat(counts))
+
+    return np.concatenate(shards.run(mark, shards.split(ratings.offsets)))
+
+
+@dataclass(frozen=True)
+class Split:
+    """The same users twice: the ratings that a model is told, and those that it has to predict."""
+
+    train: Spread
+    held: Spread
+    marks: Parts[Mask]  # of the held ones among all the ratings
+
+    @classmethod
+    def of(cls, ratings: Spread, seed: int) -> Self:
+        marks = ratings.parts.derive(newest, seed, ratings.first_rows)
+        return cls(ratings.where(marks.derive(np.logical_not)), ratings.where(marks), marks)
+
+    def sample(self, most: int, held: Spread | None = None) -> "Holdout":
+        """Random users who have held-out ratings, or some of those in `held`, with about `most` ratings in all."""
+        held = self.held if held is None else held
+        sizes = (np.diff(self.train.offsets) + 20) * (np.diff(held.offsets) > 0)
+        users = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
+        users = np.sort(users[np.cumsum(sizes[users]) - sizes[users] < most])
+        return Holdout(self.train.take(users), held.take(users))
+
+    def metrics(self, model: RatingModel) -> Metrics:
+        bands = np.sum(self.train.parts.ask(_tally, self.held.parts, model), axis=0)
+        count, squares, misses, covered = bands.sum(axis=0)
+        names = [*(f"{low + 1}-{high}" for low, high in pairwise(HISTORY_BOUNDS)), f"{HISTORY_BOUNDS[-1] + 1}+"]
+        return Metrics(
+            rmse=np.sqrt(squares / count),
+            mae=misses / count,
+            interval_coverage=covered / count,
+            rmse_by_history={
+                name: np.sqrt(band[1] / band[0]) for name, band in zip(names, bands, strict=True) if band[0]
+            },
+        )
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """The same users twice: the ratings that a model is told, and those that it has to predict."""
+    """Some users of a split, in this process."""
 
     train: Ratings
     held: Ratings
-
-    @classmethod
-    def split(cls, ratings: Ratings, held: Mask) -> Self:
-        return cls(ratings.where(~held), ratings.where(held))
-
-    def sample(self, most: int) -> Self:
-        """Random users who have held-out ratings, with about `most` ratings between them."""
-        sizes = (np.diff(self.train.offsets) + 20) * (np.diff(self.held.offsets) > 0)
-        users = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
-        users = np.sort(users[np.cumsum(sizes[users]) - sizes[users] < most])
-        return type(self)(self.train.take(users), self.held.take(users))
 
     @cached_property
     def pairs(self) -> Pairs:
@@ -67,22 +102,18 @@ class Holdout:
         gain, error = mean_and_error(others - errors, self.pairs.users)
         return gain > EVIDENCE * error
 
-    def metrics(self, model: RatingModel) -> Metrics:
-        predicted, truth = predictions(model, self.forecast(model)), self.held.values
-        misses = (predicted.rating - truth).astype(np.float64)
-        history = np.diff(self.train.offsets)[self.pairs.users]
-        bands = {f"{low + 1}-{high}": (low < history) & (history <= high) for low, high in pairwise(HISTORY_BOUNDS)}
-        bands[f"{HISTORY_BOUNDS[-1] + 1}+"] = history > HISTORY_BOUNDS[-1]
-        return Metrics(
-            rmse=np.sqrt(np.mean(misses**2)),
-            mae=np.abs(misses).mean(),
-            interval_coverage=np.mean((predicted.low <= truth) & (truth <= predicted.high)),
-            rmse_by_history={name: np.sqrt(np.mean(misses[rows] ** 2)) for name, rows in bands.items() if rows.any()},
-        )
-
 
 def mean_and_error(differences: NDArray[Any], users: NDArray[Any] | None = None) -> tuple[float, float]:
     """The mean of paired differences, and its standard error. Those of one user are not taken as independent."""
     mean = float(differences.mean(dtype=np.float64))
     deviations = differences - mean if users is None else np.bincount(users, differences - mean)
     return mean, float(np.sqrt(np.square(deviations).sum())) / len(differences)
+
+
+def _tally(train: Ratings, held: Ratings, model: RatingModel) -> NDArray[Any]:
+    """For each length of history: the held ratings, their squared and absolute errors, and those in their intervals."""
+    holdout, truth = Holdout(train, held), held.values
+    predicted = predictions(model, holdout.forecast(model))
+    misses, covered = np.abs(predicted.rating - truth), (predicted.low <= truth) & (truth <= predicted.high)
+    bands = np.searchsorted(HISTORY_BOUNDS[1:], np.diff(train.offsets))[holdout.pairs.users]
+    return np.array([np.bincount(bands, terms, len(HISTORY_BOUNDS)) for terms in (None, misses**2, misses, covered)]).T

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from penchant_models.data import Features, Floats, Indices
+from penchant_models.data import Features, Floats
 from penchant_models.features import Encoder
 from penchant_models.fitted import FACTORS, USER_BIAS
-from penchant_models.fm_sides import Grouped, Key, Side, draw_precision
+from penchant_models.fm_sides import Side, draw_precision
+from penchant_models.groups import Group, Groups, Key
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned
 from penchant_models.training import by_column, free_columns
@@ -20,41 +22,62 @@ class Contexts:
         self.values = encoder.matrix(table)
         self.free = free_columns(USER_BIAS, rank)
         self.table, self.precisions = aligned(len(encoder), width), np.full(width, 100, np.float32)
-        self.vectors, self.biases = aligned(len(table), width), np.zeros(len(table), np.float32)
+        size = len(table) if len(encoder) else 0
+        self.occasions = aligned(size, width), np.zeros(size, np.float32)  # each context's factors and bias
 
-    def move_to(self, users: Indices, ratings: Grouped) -> None:
-        self.users, self.ratings = users, ratings
-        self.by_rating, self.by_context = by_column(self.values[ratings.contexts]), by_column(self.values)
+    def move_to(self, users: Groups) -> None:
+        self.parts = users.parts.derive(_Situations, self.values)
 
     def draw(self, users: Side, items: Side, key: Key) -> None:
-        random, free, width = np.random.default_rng(key), self.free, self.table.shape[1]
+        random, free = np.random.default_rng(key), self.free
+        own = users.ratings.shares(users.vectors), users.ratings.shares(users.weights)
+        self.parts.ask(_Situations.begin, *own, items.vectors, self.occasions)
+        move = None
         for feature, row in enumerate(self.table):
-            offsets, rows, values = self.by_rating
-            entries = slice(*offsets[feature : feature + 2])
-            at = rows[entries]
-            matrix, gradient = np.zeros((width, width), np.float32), np.zeros((1, width), np.float32)
-            sampling.context_moments(
-                (self.users[at], self.ratings.others[at], self.ratings.targets[at], self.ratings.contexts[at]),
-                values[entries],
-                (users.vectors, users.weights),
-                items.vectors,
-                (self.vectors, self.biases),
-                row[None],
-                matrix,
-                gradient,
-            )
+            moments = self.parts.ask(_Situations.moments, move, feature, row)
+            matrix, gradient = (np.sum(terms, axis=0) for terms in zip(*moments, strict=True))
             lower = np.linalg.cholesky(matrix[np.ix_(free, free)] + np.diag(self.precisions[free].astype(np.float64)))
             whitened = np.linalg.solve(lower, (gradient[0] - self.precisions * row)[free])
             change = np.zeros_like(row)
             change[free] = np.linalg.solve(lower.T, whitened + random.standard_normal(len(free)))
-            self._move(feature, change)
+            move = feature, row.copy(), change
+            row += change
+        self.occasions = self.parts[0].ask(_Situations.moved, move)
         self.precisions = draw_precision(self.table, random)
 
-    def _move(self, feature: int, change: Floats) -> None:
-        offsets, contexts, values = self.by_context
+
+Move = tuple[int, Floats, Floats] | None  # a feature, its row, and what is added to that
+
+
+class _Situations:
+    """One host's ratings by context feature. It follows the moves of a draw in its own copy of the occasions."""
+
+    def __init__(self, ratings: Group, values: csr_array) -> None:
+        self.ratings, self.owners = ratings, ratings.rows()
+        self.by_rating, self.by_context = by_column(values[ratings.contexts]), by_column(values)
+
+    def begin(self, users: Floats, weights: Floats, items: Floats, occasions: tuple[Floats, Floats]) -> None:
+        self.users, self.items, self.occasions = (users, weights), items, occasions
+
+    def moments(self, move: Move, feature: int, row: Floats) -> tuple[Floats, Floats]:
+        """The feature's precision and gradient, after the last feature's `move`."""
+        offsets, rows, values = self.by_rating
         entries = slice(*offsets[feature : feature + 2])
-        contexts, values = contexts[entries], values[entries]
-        others = self.vectors[contexts, FACTORS] - np.outer(values, self.table[feature, FACTORS])
-        self.biases[contexts] += values * (change[USER_BIAS] + others @ change[FACTORS])
-        self.vectors[contexts, FACTORS] += np.outer(values, change[FACTORS])
-        self.table[feature] += change
+        at, (_, others, targets, contexts) = rows[entries], self.ratings
+        matrix, gradient = np.zeros((len(row), len(row)), np.float32), np.zeros((1, len(row)), np.float32)
+        ratings, occasions = (self.owners[at], others[at], targets[at], contexts[at]), self.moved(move)
+        sampling.context_moments(
+            ratings, values[entries], self.users, self.items, occasions, row[None], matrix, gradient
+        )
+        return matrix, gradient
+
+    def moved(self, move: Move) -> tuple[Floats, Floats]:
+        if move:
+            (feature, row, change), (vectors, biases) = move, self.occasions
+            offsets, contexts, values = self.by_context
+            entries = slice(*offsets[feature : feature + 2])
+            contexts, values = contexts[entries], values[entries]
+            others = vectors[contexts, FACTORS] - np.outer(values, row[FACTORS])
+            biases[contexts] += values * (change[USER_BIAS] + others @ change[FACTORS])
+            vectors[contexts, FACTORS] += np.outer(values, change[FACTORS])
+        return self.occasions

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from penchant_models import list_metrics, ranker_fit
-from penchant_models.data import Dataset, Mask, Ratings
+from penchant_models.data import Mask, Ratings
 from penchant_models.evaluation import Holdout, mean_and_error
 from penchant_models.fitted import RatingModel
+from penchant_models.hosts import Parts
 from penchant_models.ranker import Ranker
 from penchant_models.recommender import Recommender, Trial
 from penchant_models.report import Decision, Report
+from penchant_models.spread import Corpus
 
 # A candidate is clearly worse when it loses by the margin, and by that many standard errors more.
 RMSE_MARGIN, NDCG_MARGIN, ERRORS = 0.02, 0.15, 3.0
@@ -23,7 +25,7 @@ Contender = tuple[RatingModel, Ranker, Holdout]  # the holdout numbers the items
 
 
 def judge(
-    candidate: Recommender, live: Recommender | None, data: Dataset, fresh: Mask, same_data: bool = False
+    candidate: Recommender, live: Recommender | None, data: Corpus, fresh: Parts[Mask], same_data: bool = False
 ) -> Decision:
     """Refuses a candidate that is not finite, or clearly worse than the baseline or the live version.
 
@@ -42,21 +44,21 @@ def judge(
             for ours in ((trial.model, trial.ranker, holdout), (candidate.model, candidate.ranker, holdout)):
                 if fault := _worse_ratings(ours, rival) or _worse_lists(ours, rival):
                     return Decision(accepted=False, reason=f"clearly worse than {name}: {fault}")
-        if live and same_data and (fault := _worse_on_record(candidate.report, live.report, int(trial.held.sum()))):
+        if live and same_data and (fault := _worse_on_record(candidate.report, live.report, len(trial.split.held))):
             return Decision(accepted=False, reason=f"clearly worse than the live version on the same data: {fault}")
     reason = f"no worse than {' or '.join(rivals)}" if rivals else "too few ratings to judge it"
     return Decision(accepted=True, reason=reason)
 
 
 def _rivals(
-    trial: Trial, live: Recommender | None, data: Dataset, fresh: Mask
+    trial: Trial, live: Recommender | None, data: Corpus, fresh: Parts[Mask]
 ) -> Iterator[tuple[str, Holdout, Contender]]:
-    train = data.ratings.where(~trial.held)
-    holdout = Holdout(train, data.ratings.where(trial.held)).sample(MOST_RATINGS)
+    split = trial.split
+    holdout = split.sample(MOST_RATINGS)
     if holdout.held.n_users >= LEAST_USERS:
-        popular = ranker_fit.from_counts(np.bincount(train.items, minlength=len(data.items)))
+        popular = ranker_fit.from_counts(split.train.item_counts)
         yield "the baseline", holdout, (trial.baseline, popular, holdout)
-    holdout = Holdout(train, data.ratings.where(trial.held & fresh)).sample(MOST_RATINGS)
+    holdout = split.sample(MOST_RATINGS, data.ratings.where(split.marks.derive(np.logical_and, fresh)))
     if live is not None and holdout.held.n_users >= LEAST_USERS:
         trained = set(live.items.ids[: live.trained])
         items = zip(data.items.ids, data.item_features, strict=True)

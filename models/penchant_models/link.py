@@ -1,6 +1,7 @@
 """From a model's unbounded score to a rating, a chance of liking, and an interval."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,22 @@ from penchant_models.kernels.lanes import LANES
 
 STEPS = LANES
 LIKED_AT_MOST = 0.75
+
+
+class Moments(NamedTuple):
+    """Of some ratings, at least one."""
+
+    size: int
+    low: float
+    high: float
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        mean = values.mean(dtype=np.float64)
+        variance = np.square(values - np.float32(mean)).mean(dtype=np.float64)
+        return cls(len(values), *map(float, (values.min(), values.max(), mean, variance)))
 
 
 class Response(Frozen):
@@ -29,11 +46,12 @@ class Response(Frozen):
     logistic: bool = False
 
     @classmethod
-    def of(cls, values: Floats, logistic: bool = False) -> Self:
-        low, high = float(values.min()), float(values.max())
-        mean, deviation = float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64))
+    def of(cls, parts: Sequence[Moments]) -> Self:
+        sizes, lows, highs, means, variances = np.array(parts).T
+        low, high, mean = lows.min(), highs.max(), np.average(means, weights=sizes)
+        deviation = np.average(variances + (means - mean) ** 2, weights=sizes) ** 0.5
         deviation = max(deviation, (high - low) / 20) if high > low else abs(mean) / 4 or 1.0
-        return cls(low=low, high=high, mean=mean, deviation=deviation, logistic=logistic)
+        return cls(low=low, high=high, mean=mean, deviation=deviation)
 
     @property
     def span(self) -> float:

@@ -10,10 +10,14 @@ from penchant_models.config import Effort
 from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.fitted import RatingModel
 from penchant_models.ranker import Ranker
+from penchant_models.spread import Spread
+
+Users = Ratings | Spread
 
 LENGTH = 10
 DISCOUNTS = 1 / np.log2(np.arange(LENGTH) + 2)
 USERS = {"quick": 300, "normal": 1000, "thorough": 4000}
+USERS_AT_ONCE = 500
 
 
 class ListMetrics(NamedTuple):
@@ -23,14 +27,18 @@ class ListMetrics(NamedTuple):
     gains: Floats  # each judged user's NDCG. The same `held`, threshold and effort judge the same users, in one order.
 
 
-def trials(train: Ratings, held: Ratings, liked: float, most: int) -> Iterator[tuple[Ratings, Indices]]:
+def trials(train: Users, held: Users, liked: float, most: int) -> Iterator[tuple[Ratings, Indices]]:
     """The history and the liked held-out items of at most `most` users, drawn at random from those who have any."""
-    wanted = held.where(held.values >= liked)
-    for user in np.random.default_rng(0).permutation(np.flatnonzero(np.diff(wanted.offsets)))[:most]:
-        yield train.of_users(user, user + 1), np.unique(wanted.of_users(user, user + 1).items)
+    wanted = held.at_least(liked)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(np.diff(wanted.offsets)))[:most]
+    for start in range(0, len(drawn), USERS_AT_ONCE):
+        users, places = np.unique(drawn[start : start + USERS_AT_ONCE], return_inverse=True)
+        histories, hits = train.take(users), wanted.take(users)
+        for at in places:
+            yield histories.of_users(at, at + 1), np.unique(hits.of_users(at, at + 1).items)
 
 
-def measure(ranker: Ranker, model: RatingModel, train: Ratings, held: Ratings, effort: Effort) -> ListMetrics | None:
+def measure(ranker: Ranker, model: RatingModel, train: Users, held: Users, effort: Effort) -> ListMetrics | None:
     """NDCG and recall of top-10 lists, and the share of the catalogue that they show. None if no rating is liked."""
     gains, recalls, shown = [], [], set()
     query = lists.Query(n=LENGTH)

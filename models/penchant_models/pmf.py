@@ -8,37 +8,28 @@ In `pmf` the prior mean m_u is zero. In `cpmf` it is Σ_j w_j / n_u over the ite
 few ratings resembles those who chose the same items. `Response` gives the units in which the code works.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
-from penchant_models import shards
 from penchant_models.config import Frozen
-from penchant_models.data import Dataset, Floats, Indices, Longs, Ratings
 from penchant_models.fitted import ITEM_BIAS, USER_BIAS, RatingModel
-from penchant_models.kernels.descent import descend
+from penchant_models.groups import Groups, Implicit
 from penchant_models.kernels.lanes import aligned
-from penchant_models.link import Response
+from penchant_models.pmf_grid import Grid
+from penchant_models.spread import Corpus, Spread
 from penchant_models.training import (
     Catalogue,
     base_vector,
-    by_column,
     constant,
     free_columns,
-    history_matrix,
     history_settings,
     initial_vectors,
     principal_axes,
-    ridge_round,
 )
-
-Block = tuple[Indices, Indices, Floats]
 
 INITIAL_SPREAD = 0.02
 SLOWDOWN = 2  # the step size at epoch t is the learning rate over 1 + t / SLOWDOWN
 ROW_PENALTY, BIAS_PENALTY = 4.5, 3.0  # the part of λ that does not grow with a row's ratings
 HISTORY_PENALTY, HISTORY_BIAS_PENALTY = 1.5, 30.0  # λ_w, in units of λ_u × the users' mean 1/n
-BLOCK_RATINGS, MOST_BANDS = 30_000, 16
 
 
 class PmfConfig(Frozen):
@@ -55,12 +46,12 @@ class PmfConfig(Frozen):
 class Descent:
     """Trains `pmf` or `cpmf`."""
 
-    def __init__(self, data: Dataset, ratings: Ratings, config: PmfConfig) -> None:
+    def __init__(self, data: Corpus, ratings: Spread, config: PmfConfig) -> None:
         self.config, self.catalogue = config, Catalogue(data.item_features, data.scale)
-        self.response = Response.of(data.ratings.values, logistic=True)
+        self.response = data.response.model_copy(update={"logistic": True})
         self.move_to(ratings)
 
-    def move_to(self, ratings: Ratings) -> None:
+    def move_to(self, ratings: Spread) -> None:
         """Starts afresh: early stopping is part of the regularisation, and needs every rating seen equally often."""
         config, n_items = self.config, self.catalogue.size
         random = np.random.default_rng(config.seed)
@@ -79,28 +70,27 @@ class Descent:
         self.penalties[:, :2] *= BIAS_PENALTY / ROW_PENALTY
         self.rating_penalties = self.moving[0] * config.regularization
         self.rating_penalties[USER_BIAS] = 0
-        self.counts, self.user_counts = np.bincount(ratings.items, minlength=n_items), np.diff(ratings.offsets)
-        self.rounds = _rounds(ratings, self.response.standardise(ratings.values), self.counts, random)
+        self.counts, self.user_counts = ratings.item_counts, np.diff(ratings.offsets)
+        self.grid = Grid(ratings, self.response, config.seed)
         self.means = aligned(*self.users.shape) + self.user_base
         self.implicit = aligned(n_items if config.constrained else 0, width)
         if config.constrained:
-            self.histories = by_column(history_matrix(ratings.offsets, ratings.items, n_items, 1))
+            _, by_item = Groups.by_user_and_item(ratings, self.response, situated=False)
+            self.histories = Implicit(self.user_counts, by_item, 1)
             penalties = np.where(np.arange(width) == USER_BIAS, HISTORY_BIAS_PENALTY, HISTORY_PENALTY)
-            self.history_penalty = penalties * np.mean(1 / np.maximum(self.user_counts, 1))
+            self.history_penalty = (penalties * np.mean(1 / np.maximum(self.user_counts, 1))).astype(np.float32)
 
     def step(self) -> None:
         rate = self.config.learning_rate / (1 + self.epoch / SLOWDOWN)
         rates, response = self.moving * np.float32(rate), self.response
         decays = 1 - np.float32(rate) * self.rating_penalties[None]
-        settings = self.users, self.items, rates, decays, (response.floor, response.span, response.steepness)
-        for blocks in self.rounds:
-            shards.run(lambda block: descend(block, *settings), blocks)
+        self.grid.epoch(self.users, self.items, (rates, decays, (response.floor, response.span, response.steepness)))
         with np.errstate(all="ignore"):  # a diverged run is caught by its model's check
             user_keep, item_keep = 1 / (1 + rate * self.penalties)
             self.items *= item_keep
             residuals = self.users - self.means
             if self.config.constrained:
-                ridge_round(self.histories, self.history_penalty, self.implicit, residuals)
+                self.histories.regress(self.history_penalty, self.implicit, residuals, None)
                 self.means = self.users - residuals
             self.users -= residuals * (1 - user_keep)
         self.epoch += 1
@@ -121,23 +111,3 @@ class Descent:
             response=self.response,
             implicit=self.implicit @ rotation,
         )
-
-
-def _rounds(ratings: Ratings, targets: Floats, counts: Longs, random: np.random.Generator) -> list[list[Block]]:
-    """Shuffles the ratings into a grid of user × item blocks. The blocks of one round share no user and no item."""
-    bands = min(2 ** int(np.log2(max(len(ratings) / BLOCK_RATINGS, 1)) / 2), MOST_BANDS)
-    users = ratings.users()
-    user_bands, item_bands = (
-        ((np.cumsum(sizes) - sizes) * bands // (len(ratings) + 1)).astype(np.uint8)
-        for sizes in (np.diff(ratings.offsets), counts)
-    )
-    cells = (item_bands[ratings.items] - user_bands[users]) % bands * bands + user_bands[users]
-    order = np.argsort(cells, kind="stable").astype(np.int32)
-
-    def block(number: int, rows: Indices) -> Block:
-        np.random.default_rng((seed, number)).shuffle(rows)
-        return users[rows], ratings.items[rows], targets[rows]
-
-    seed, ends = int(random.integers(2**31)), np.cumsum(np.bincount(cells, minlength=bands * bands))
-    blocks = shards.run(lambda cell: block(cell[0], order[slice(*cell[1])]), list(enumerate(pairwise([0, *ends]))))
-    return [blocks[start : start + bands] for start in range(0, len(blocks), bands)]

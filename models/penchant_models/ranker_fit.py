@@ -1,19 +1,23 @@
 """Fits the ranker. None of it depends on the mix, which `ranker_tuning` learns afterwards."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from penchant_models.data import Dataset, Floats, Ratings
+from penchant_models.data import Floats, Longs, Ratings
 from penchant_models.ranker import Prior, Ranker
 from penchant_models.ranking.content import Content
 from penchant_models.ranking.history import Levels
 from penchant_models.ranking.links import Links
 from penchant_models.ranking.links_fit import fit_links
 from penchant_models.ranking.mix import TRAITS, Mix
+from penchant_models.spread import Corpus, Spread
+from penchant_models.training import Tick
 
 RECENT = 1 / 8  # the share of all ratings, counted from the newest, at which a rating's weight in a trend falls to 1/e
+TIMES = 200_000  # a sample of so many places the others in time
 
 
 def from_counts(counts: ArrayLike) -> Ranker:
@@ -24,34 +28,39 @@ def from_counts(counts: ArrayLike) -> Ranker:
     return Ranker(Links.none(size), Content.blank(size), Levels(), counts, traits, prior, Mix())
 
 
-def fit(data: Dataset, like: Ranker | None = None) -> Ranker:
-    """A ranker with the mix that `like` was tuned to, or the default one."""
-    ratings, size, levels = data.ratings, len(data.items), Levels.of(data)
-    ranker = from_counts(np.bincount(ratings.items, minlength=size))
-    links, content = fit_links(ratings, size, levels), Content.fit(data.item_features)
-    ranker = replace(ranker, links=links, content=content, levels=levels, traits=_traits(ratings, size))
-    return ranker.mixed(like.settings if like else Mix())
+def fit(data: Corpus, ratings: Spread, tick: Tick = lambda _: None) -> Ranker:
+    """A ranker of some or all of the data's ratings, with the default mix."""
+    levels = Levels.of(data.response, data.scale)
+    links, content = fit_links(ratings, levels, tick), Content.fit(data.item_features)
+    ranker = from_counts(ratings.item_counts)
+    return replace(ranker, links=links, content=content, levels=levels, traits=_traits(ratings)).mixed(Mix())
 
 
-def _traits(ratings: Ratings, size: int) -> Floats:
+def _traits(ratings: Spread) -> Floats:
     """For each item, three logarithms that are near 0 for a typical one.
 
     They are of its number of ratings, of how many of those are recent against how many would be by chance, and of the
     length of its raters' histories.
     """
-
-    def total(weights: ArrayLike | None = None) -> Floats:
-        return np.bincount(ratings.items, weights, size + 1).astype(np.float32)
-
-    counts = total()
-    times = np.quantile(ratings.times, np.linspace(0, 1, 101), method="nearest")
-    recency = np.exp(np.searchsorted(times, ratings.times) / (100 * RECENT))
-    recency /= recency.max()
-    lengths = np.diff(ratings.offsets)
-    log_lengths = np.log(lengths.clip(1)).repeat(lengths)
+    counts = np.append(ratings.item_counts, 0)
+    times = np.concatenate(ratings.parts.ask(_some_times, ratings.first_rows, len(ratings) // TIMES + 1))
+    percentiles = np.quantile(times, np.linspace(0, 1, 101), method="nearest")
+    recent, lengths = np.sum(ratings.parts.ask(_totals, percentiles, len(counts)), axis=0)
     columns = (
         np.log((counts + 1) / (counts.mean() + 1)),
-        np.log((total(recency) + 1) / (counts * recency.mean() + 1)),
-        total(log_lengths - log_lengths.mean()) / (counts + 5),
+        np.log((recent + 1) / (counts * recent.sum() / len(ratings) + 1)),
+        (lengths - counts * lengths.sum() / len(ratings)) / (counts + 5),
     )
     return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def _some_times(ratings: Ratings, first_row: int, stride: int) -> Longs:
+    return ratings.times[-first_row % stride :: stride]
+
+
+def _totals(ratings: Ratings, percentiles: Longs, size: int) -> NDArray[Any]:
+    """For each item, the sum of its ratings' weights in a trend, and of the log lengths of their histories."""
+    ranks = np.searchsorted(percentiles, np.append(percentiles, percentiles[-1]))
+    recency, lengths = np.exp((ranks - ranks[-1]) / (100 * RECENT)), np.diff(ratings.offsets)
+    recent = np.bincount(ratings.items, recency[np.searchsorted(percentiles, ratings.times)], size)
+    return np.array([recent, np.bincount(ratings.items, np.log(lengths.clip(1)).repeat(lengths), size)])

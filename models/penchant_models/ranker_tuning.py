@@ -14,6 +14,7 @@ from penchant_models.ranker import Ranker
 from penchant_models.ranking.history import columns
 from penchant_models.ranking.likelihood import Lesson, learn
 from penchant_models.ranking.query import Sieve
+from penchant_models.spread import Spread
 
 LESSONS = {"quick": 600, "normal": 2400, "thorough": 6000}
 FEWEST_LESSONS = 20
@@ -22,14 +23,14 @@ SHORTLIST = 110
 SHORT_HISTORY = 20
 
 
-def tune(ranker: Ranker, model: RatingModel, train: Ratings, held: Ratings, effort: Effort) -> Ranker:
+def tune(ranker: Ranker, model: RatingModel, train: Spread, held: Spread, effort: Effort) -> Ranker:
     """`ranker` and `model` were fitted on `train`, which has the same users as `held`."""
     most = LESSONS[effort]
     lessons = list(islice(_lessons(ranker, model, train, held, USERS_PER_LESSON * most), most))
     return ranker.mixed(learn(lessons)) if len(lessons) >= FEWEST_LESSONS else ranker
 
 
-def _lessons(ranker: Ranker, model: RatingModel, train: Ratings, held: Ratings, users: int) -> Iterator[Lesson]:
+def _lessons(ranker: Ranker, model: RatingModel, train: Spread, held: Spread, users: int) -> Iterator[Lesson]:
     """A long history is used again, cut to its newest few, so that the mix suits newcomers where the data has none."""
     random = np.random.default_rng(0)
     for ratings, wanted in list_metrics.trials(train, held, model.liked, users):

@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from penchant_models import explain, lists, onboarding, similar
-from penchant_models.data import SOURCES, Features, IdMap, Indices, Mask, Ratings, Scale
+from penchant_models.data import SOURCES, Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
+from penchant_models.evaluation import Split
 from penchant_models.fitted import RatingModel
 from penchant_models.lists import Query, Ranked, Taste
 from penchant_models.prediction import Pairs, Predictions, forecast, predictions
@@ -32,9 +33,9 @@ class Recommendation(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What the served model, the baseline and the ranker were before they saw the `held` rows. It is not saved."""
+    """What the served model, the baseline and the ranker were before they saw the held-out rows. It is not saved."""
 
-    held: Mask
+    split: Split
     model: RatingModel
     baseline: RatingModel
     ranker: Ranker

@@ -6,18 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from penchant_models import baseline, candidates, evaluation, list_metrics, ranker_fit, ranker_tuning
+from penchant_models import baseline, candidates, list_metrics, ranker_fit, ranker_tuning
 from penchant_models.calibration import calibrate
-from penchant_models.candidates import BUDGETS, Tick
+from penchant_models.candidates import BUDGETS
 from penchant_models.config import Algorithm, Params, TrainConfig
-from penchant_models.data import Dataset, IdMap, Mask, Scale
+from penchant_models.data import Dataset, IdMap, Scale
 from penchant_models.errors import ModelError
-from penchant_models.evaluation import Holdout
+from penchant_models.evaluation import Holdout, Split
 from penchant_models.fitted import RatingModel
 from penchant_models.lists import Query
 from penchant_models.ranker import Ranker
 from penchant_models.recommender import Recommender, Trial
 from penchant_models.report import Entry, Metrics, Report
+from penchant_models.spread import Corpus
+from penchant_models.training import Tick
 
 Progress = Callable[[float, str], None]
 
@@ -43,7 +45,7 @@ class Stages:
         return tick
 
 
-def fit(data: Dataset, config: TrainConfig | None = None, progress: Progress = lambda *_: None) -> Recommender:
+def fit(data: Dataset | Corpus, config: TrainConfig | None = None, progress: Progress = lambda *_: None) -> Recommender:
     """Trains what `config` asks for. `progress` gets the share done and the stage, and may raise to cancel."""
     config = config or TrainConfig()
     if not len(data.ratings):
@@ -51,11 +53,12 @@ def fit(data: Dataset, config: TrainConfig | None = None, progress: Progress = l
     algorithms: list[Algorithm] = ["fm", "cpmf", "pmf"] if config.algorithm == "auto" else [config.algorithm]
     algorithms.append("baseline")
     work = sum(SHARES[name] for name in (*algorithms, "ranker"))
-    held = evaluation.newest(data.ratings, config.params.seed)
+    data = data if isinstance(data, Corpus) else Corpus.of(data)
+    split = Split.of(data.ratings, config.params.seed)
     with threadpool_limits(1):  # the shards use the cores, and BLAS's sums would depend on its thread count
-        if held.sum() < LEAST_HELD:
+        if len(split.held) < LEAST_HELD:
             return _fit_blind(data, algorithms, config, Stages(progress, work))
-        return _fit_validated(data, held, algorithms, config, Stages(progress, 2 * work))
+        return _fit_validated(data, split, algorithms, config, Stages(progress, 2 * work))
 
 
 def from_counts(items: IdMap, counts: ArrayLike, means: ArrayLike, scale: Scale) -> Recommender:
@@ -80,68 +83,67 @@ def warm_up(training: bool) -> None:
     toy.questions(taste, Query(n=2))
 
 
-def _fit_blind(data: Dataset, algorithms: list[Algorithm], config: TrainConfig, stages: Stages) -> Recommender:
+def _fit_blind(data: Corpus, algorithms: list[Algorithm], config: TrainConfig, stages: Stages) -> Recommender:
     models: dict[str, RatingModel] = {}
     entries = []
     for name in algorithms:
         recipe = candidates.recipes(name, config)[0]
         models[name] = candidates.train(recipe.start(data, data.ratings), recipe.steps, stages.begin("fitting", name))
         entries.append(Entry(algorithm=name, params={**recipe.params, recipe.unit: recipe.steps}))
-    stages.begin("fitting", "ranker")
+    ranker = ranker_fit.fit(data, data.ratings, stages.begin("fitting", "ranker"))
     report = Report(algorithm=algorithms[0], params=entries[0].params, leaderboard=entries)
-    return Recommender(data.items, models, algorithms[0], ranker_fit.fit(data), report)
+    return Recommender(data.items, models, algorithms[0], ranker, report)
 
 
 def _fit_validated(
-    data: Dataset, held: Mask, algorithms: list[Algorithm], config: TrainConfig, stages: Stages
+    data: Corpus, split: Split, algorithms: list[Algorithm], config: TrainConfig, stages: Stages
 ) -> Recommender:
-    holdout = Holdout.split(data.ratings, held)
     varied = len(data.ratings.context_table) > MANY_CONTEXTS  # every comparison encodes the sample's contexts again
-    sample = holdout.sample(BUDGETS[config.effort].sample // (6 if varied else 1))
+    sample = split.sample(BUDGETS[config.effort].sample // (6 if varied else 1))
     tried: dict[str, RatingModel] = {}
     models: dict[str, RatingModel] = {}
     entries: dict[str, Entry] = {}
     for name in algorithms:  # one at a time, so that only one trainer's copy of the ratings is in memory
-        tried[name], models[name], entries[name] = _validate_and_fit(name, data, holdout, sample, config, stages)
+        tried[name], models[name], entries[name] = _validate_and_fit(name, data, split, sample, config, stages)
     best = min(algorithms[:-1], key=lambda name: _rmse(entries[name]))
 
     tick = stages.begin("validating", "ranker")
-    ranker = ranker_fit.fit(Dataset(holdout.train, data.items, data.item_features, data.scale))
-    tick(0.4)
-    ranker = ranker_tuning.tune(ranker, tried[best], holdout.train, holdout.held, config.effort)
+    ranker = ranker_fit.fit(data, split.train, lambda done: tick(0.6 * done))
+    ranker = ranker_tuning.tune(ranker, tried[best], split.train, split.held, config.effort)
     leaderboard = []
     for name in sorted(algorithms, key=lambda name: _rmse(entries[name])):
-        tick(0.8)
-        leaderboard.append(_with_lists(entries[name], ranker, tried[name], holdout, config))
+        tick(0.9)
+        leaderboard.append(_with_lists(entries[name], ranker, tried[name], split, config))
     popularity = Entry(algorithm="popularity", metrics=Metrics())
-    popular = ranker_fit.from_counts(np.bincount(holdout.train.items, minlength=len(data.items)))
-    leaderboard.append(_with_lists(popularity, popular, tried["baseline"], holdout, config))
+    popular = ranker_fit.from_counts(split.train.item_counts)
+    leaderboard.append(_with_lists(popularity, popular, tried["baseline"], split, config))
 
-    stages.begin("fitting", "ranker")
     served = next(entry for entry in leaderboard if entry.algorithm == best)
     params = {**served.params, "ranker": ranker.settings.summary()}
     report = Report(algorithm=best, params=params, metrics=served.metrics, leaderboard=leaderboard)
-    trial = Trial(held, tried[best], tried["baseline"], ranker)
-    return Recommender(data.items, models, best, ranker_fit.fit(data, like=ranker), report, trial)
+    trial = Trial(split, tried[best], tried["baseline"], ranker)
+    tried.clear()
+    ranker = ranker_fit.fit(data, data.ratings, stages.begin("fitting", "ranker")).mixed(ranker.settings)
+    return Recommender(data.items, models, best, ranker, report, trial)
 
 
 def _validate_and_fit(
-    name: Algorithm, data: Dataset, holdout: Holdout, sample: Holdout, config: TrainConfig, stages: Stages
+    name: Algorithm, data: Corpus, split: Split, sample: Holdout, config: TrainConfig, stages: Stages
 ) -> tuple[RatingModel, RatingModel, Entry]:
     """The model without the held-out ratings, the model with them, and its row of the leaderboard."""
     tick = stages.begin("validating", name)
-    found = candidates.search(candidates.recipes(name, config), data, holdout.train, sample, tick)
+    found = candidates.search(candidates.recipes(name, config), data, split.train, sample, tick)
     calibration = calibrate(found.model, sample, lambda: tick(1))
     tried = calibration.apply(found.model)
     params = {**found.params, **{name: value for name, value in calibration.settings.items() if np.isscalar(value)}}
-    entry = Entry(algorithm=name, params=params, metrics=holdout.metrics(tried), learning_curve=found.curve)
+    entry = Entry(algorithm=name, params=params, metrics=split.metrics(tried), learning_curve=found.curve)
     tick = stages.begin("fitting", name)
     found.trainer.move_to(data.ratings)
     return tried, calibration.apply(candidates.train(found.trainer, found.final_steps, tick)), entry
 
 
-def _with_lists(entry: Entry, ranker: Ranker, model: RatingModel, holdout: Holdout, config: TrainConfig) -> Entry:
-    found = list_metrics.measure(ranker, model, holdout.train, holdout.held, config.effort)
+def _with_lists(entry: Entry, ranker: Ranker, model: RatingModel, split: Split, config: TrainConfig) -> Entry:
+    found = list_metrics.measure(ranker, model, split.train, split.held, config.effort)
     if found is None or entry.metrics is None:
         return entry
     figures = {name: float(getattr(found, name)) for name in ("ndcg", "recall", "catalogue_coverage")}

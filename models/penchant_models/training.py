@@ -1,18 +1,20 @@
 """What the trainers share: their interface, the layout of their vectors, and the model's terms for cold items."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.sparse import csc_array, csr_array, sparray
+from scipy.sparse import sparray
 
-from penchant_models.data import Features, Floats, Indices, Longs, Ratings, Scale
+from penchant_models.data import Features, Floats, Indices, Longs, Scale
 from penchant_models.features import Encoder
 from penchant_models.fitted import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, FoldIn, RatingModel
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned, padded
 from penchant_models.link import Link, Response
+from penchant_models.spread import Spread
+
+Tick = Callable[[float], None]  # told the share of the work that is done
 
 LEAST_ITEMS = 3  # that must share a feature for it to be used
 PINNED = 1e-7  # the prior variance of a coordinate that must not move
@@ -28,7 +30,7 @@ class Trainer(Protocol):
     def model(self) -> RatingModel:
         """The model as it stands. Later steps do not change it."""
 
-    def move_to(self, ratings: Ratings) -> None:
+    def move_to(self, ratings: Spread) -> None:
         """Later steps learn from these ratings, which are of the same users and items."""
 
 
@@ -68,24 +70,9 @@ def history_settings(counts: Longs, power: float) -> FoldIn:
     return FoldIn(history_power=power, shortest=shortest, longest=longest)
 
 
-def history_matrix(offsets: Longs, others: Indices, width: int, power: float) -> csc_array:
-    """Each of a row's n ratings adds n^-power to the column of the user or item on its other side."""
-    counts = np.diff(offsets)
-    values = (np.maximum(counts, 1) ** -float(power)).astype(np.float32).repeat(counts)
-    matrix = csr_array((values, others, offsets.astype(np.int32)), (len(counts), width)).tocsc()
-    matrix.sum_duplicates()
-    return matrix
-
-
 def by_column(matrix: sparray) -> tuple[Longs, Indices, Floats]:
     columns = matrix.tocsc()
     return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False), columns.data
-
-
-def ridge_round(columns: tuple[Longs, Indices, Floats], penalty: ArrayLike, table: Floats, residuals: Floats) -> None:
-    """One round of coordinate descent on |residuals|² + penalty |table|². Each column may have its own penalty."""
-    penalties = np.full((1, table.shape[1]), penalty, np.float32)
-    sampling.draw_features(columns, np.zeros(len(table), np.int32), penalties, table[:0], table, residuals)
 
 
 def constant(base: Floats) -> Embedding:
@@ -153,8 +140,9 @@ class Catalogue:
         if len(table):
             weights = np.sqrt(counts / counts.mean(), dtype=np.float32)[:, None]
             columns, residuals = by_column(self.attributes * weights), (vectors - base) * weights
+            groups, penalties = np.zeros(len(table), np.int32), np.full_like(table[:1], COLD_PENALTY)
             for _ in range(COLD_ROUNDS):
-                ridge_round(columns, COLD_PENALTY, table, residuals)
+                sampling.draw_features(columns, groups, penalties, table[:0], table, residuals)
         return base, table
 
 

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from penchant_models import Dataset, TrainConfig, fit
+from penchant_models import Dataset, TrainConfig, fit, ranker_fit
+from penchant_models.spread import Corpus
 
 GENRES = ("horror", "comedy", "drama")
 PER_GENRE = 40
@@ -28,6 +29,12 @@ def rows(fans: int = 240) -> list[tuple]:
 def trained(rows, scale=(1, 5), features=None):
     data = Dataset.from_rows(rows, scale, item_features=features)
     return fit(data, TrainConfig(algorithm="fm", effort="quick"))
+
+
+def ranker_of(data):
+    """Untuned."""
+    corpus = Corpus.of(data)
+    return ranker_fit.fit(corpus, corpus.ratings)
 
 
 @cache

@@ -1,7 +1,5 @@
 """What every rating model promises."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 
@@ -85,12 +83,11 @@ def test_a_very_long_history_folds_in(algorithm):
 
 def test_the_result_does_not_depend_on_the_thread_count(algorithm, monkeypatch):
     monkeypatch.setattr("penchant_models.shards.SHARD_WORK", 200)
-    monkeypatch.setattr("penchant_models.pmf.BLOCK_RATINGS", 200)
+    monkeypatch.setattr("penchant_models.pmf_grid.BLOCK_RATINGS", 200)
     results = []
     for threads in (1, 5):
-        with ThreadPoolExecutor(threads) as pool:
-            monkeypatch.setattr(shards, "_pool", lambda pool=pool: pool)
-            results.append(quick(world().data(), algorithm, sweeps=6, epochs=3))
+        monkeypatch.setattr(shards, "_threads", threads)
+        results.append(quick(world().data(), algorithm, sweeps=6, epochs=3))
     np.testing.assert_array_equal(results[0].model.vectors, results[1].model.vectors)
     assert results[0].report == results[1].report
 

@@ -6,12 +6,18 @@ import numpy as np
 import pytest
 
 from penchant_models import Dataset, gate, ranker_fit
+from penchant_models.hosts import Here, Parts
+from penchant_models.spread import Corpus
 from tests.models.planted import fitted, quick, world
+
+
+def judge_on(candidate, live, data, fresh):
+    return gate.judge(candidate, live, Corpus.of(data), Parts([Here(fresh)]))
 
 
 def judge(candidate, live=None):
     data = world().data()
-    return gate.judge(candidate, live, data, np.ones(len(data.ratings), bool))
+    return judge_on(candidate, live, data, np.ones(len(data.ratings), bool))
 
 
 def with_vectors(vectors):
@@ -49,10 +55,10 @@ def test_a_crippled_candidate_is_refused_only_on_ratings_that_the_live_version_h
     rows = [(*row, at % 25) for at, row in enumerate(world().rows)]
     live, data = quick(Dataset.from_rows([row for row in rows[::-1] if row[3] < 20])), Dataset.from_rows(rows)
     crippled, fresh = quick(data, "pmf", rank=1), data.ratings.times >= 20e6
-    decision = gate.judge(crippled, live, data, fresh)
+    decision = judge_on(crippled, live, data, fresh)
     assert not decision.accepted
     assert "the live version" in decision.reason
-    assert gate.judge(crippled, live, data, np.zeros_like(fresh)).accepted
+    assert judge_on(crippled, live, data, np.zeros_like(fresh)).accepted
 
 
 def test_twenty_honest_retrains_on_growing_data_are_all_accepted():
@@ -63,7 +69,7 @@ def test_twenty_honest_retrains_on_growing_data_are_all_accepted():
         users = list(dict.fromkeys(row[0] for row in rows[:size]))
         pairs = [(users[u], data.items.ids[i]) for u, i in zip(data.ratings.users(), data.ratings.items, strict=True)]
         candidate = quick(data)
-        decision = gate.judge(candidate, live, data, np.array([pair not in seen for pair in pairs]))
+        decision = judge_on(candidate, live, data, np.array([pair not in seen for pair in pairs]))
         assert decision.accepted, (size, decision.reason)
         live, seen = candidate, set(pairs)
     assert "the live version" in decision.reason

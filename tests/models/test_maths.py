@@ -11,10 +11,10 @@ from scipy.special import expit
 from penchant_models import Dataset
 from penchant_models.data import Ratings
 from penchant_models.fitted import FACTORS, FoldIn
-from penchant_models.fm_sides import draw_normals
+from penchant_models.groups import Groups, Implicit, draw_normals
 from penchant_models.kernels import sampling
 from penchant_models.kernels.descent import descend
-from penchant_models.training import by_column, history_matrix, ridge_round
+from penchant_models.spread import Corpus
 from tests.models.planted import fitted, quick, world
 
 WIDTH = 32
@@ -25,8 +25,12 @@ def normal(seed, *shape, spread=0.3):
 
 
 def histories_of(power):
-    ratings = world(40, 12, 5).data().ratings
-    return history_matrix(ratings.offsets, ratings.items, 12, power)
+    """The users' implicit features, and the same as a plain matrix."""
+    data = world(40, 12, 5).data()
+    corpus, rated = Corpus.of(data), np.zeros((40, 12), np.float32)
+    users, items = Groups.by_user_and_item(corpus.ratings, corpus.response, situated=False)
+    rated[data.ratings.users(), data.ratings.items] = 1
+    return Implicit(users.counts, items, power), rated / rated.sum(axis=1, keepdims=True) ** power
 
 
 def numeric_gradient(loss, at, step=1e-5):
@@ -49,11 +53,11 @@ def test_an_sgd_step_follows_the_gradient_of_the_loss():
 
 
 def test_the_implicit_vectors_of_cpmf_reach_a_zero_gradient():
-    histories = histories_of(1)
+    implicit, histories = histories_of(1)
     users, table = normal(0, 40, 16), np.zeros((12, 16), np.float32)
     residuals = users.copy()
     for _ in range(100):
-        ridge_round(by_column(histories), 0.1, table, residuals)
+        implicit.regress(np.full(16, 0.1, np.float32), table, residuals, None)
     gradient = numeric_gradient(lambda at: ((users - histories @ at) ** 2).sum() + 0.1 * (at**2).sum(), table)
     np.testing.assert_allclose(gradient, 0, atol=1e-4)
     np.testing.assert_allclose(residuals, users - histories @ table, atol=1e-4)
@@ -96,14 +100,14 @@ def test_the_fold_in_of_fm_is_the_gaussian_posterior(drift):
 @pytest.mark.parametrize("overshoot", [0.0, 0.4])
 def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
     """Many rows with the same ratings are independent chains."""
-    chains, count, random = 4000, 70, np.random.default_rng(0)
+    chains, count = 4000, 70
     others, targets, weights = normal(1, count, WIDTH), normal(2, count, spread=1), 1 + normal(3, count) ** 2
     means, precision = np.tile(normal(4, WIDTH), (chains, 1)), np.full((1, WIDTH), 4, np.float32)
     columns = np.tile(np.arange(count, dtype=np.int32), chains), np.tile(targets, chains), np.empty(0, np.int32)
     ratings, none, vectors = (np.arange(chains + 1) * count, *columns), np.empty(0, np.float32), means.copy()
     own, prior = (vectors, np.full(chains, 2, np.float32)), (means, precision, (0, WIDTH))
-    for _ in range(25):
-        shocks = draw_normals(vectors, random)
+    for sweep in range(25):
+        shocks = draw_normals(vectors, (sweep,), 0)
         sampling.draw_rows(ratings, (others, none), (others, weights), own, prior, (none, none), shocks, overshoot)
 
     covariance = np.linalg.inv(2 * others.T @ (weights[:, None] * others) + 4 * np.eye(WIDTH))
@@ -114,13 +118,12 @@ def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
 
 def test_the_feature_sampler_has_the_closed_form_posterior():
     """Coordinates with the same values are independent chains."""
-    chains, random = 4000, np.random.default_rng(0)
-    design, values = histories_of(0.5), normal(0, 40, spread=1)
+    chains, (implicit, design), values = 4000, histories_of(0.5), normal(0, 40, spread=1)
     table, residuals = np.zeros((12, chains), np.float32), np.tile(values[:, None], chains)
-    penalties, groups = np.full((1, chains), 2, np.float32), np.zeros(12, np.int32)
-    for _ in range(40):
-        sampling.draw_features(by_column(design), groups, penalties, draw_normals(table, random), table, residuals)
-    covariance = np.linalg.inv((design.T @ design).toarray() + 2 * np.eye(12))
+    ones = np.ones(chains, np.float32)
+    for sweep in range(40):
+        implicit.regress(2 * ones, table, residuals, ((sweep,), ones))
+    covariance = np.linalg.inv(design.T @ design + 2 * np.eye(12))
     np.testing.assert_allclose(table.mean(axis=1), covariance @ (design.T @ values), atol=0.035)
     np.testing.assert_allclose(np.cov(table), covariance, atol=0.025)
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from penchant_models import Dataset, ranker_fit
+from penchant_models import Dataset
 from penchant_models.data import Ratings
 from penchant_models.fitted import FACTORS
 from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS
@@ -18,7 +18,7 @@ from penchant_models.lists import Query
 from penchant_models.ranking import links_fit
 from penchant_models.ranking.cut import VARIETY
 from penchant_models.ranking.scoring import AVERSE, AVERSION
-from tests.models.films import ADDED, FEATURES, films, rows
+from tests.models.films import ADDED, FEATURES, films, ranker_of, rows
 
 SIZE = len(FEATURES) + len(ADDED)
 CLOSE = {"rtol": 2e-4, "atol": 1e-9}
@@ -30,7 +30,7 @@ def versions():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("HEAD", "ROW", "LONGEST_ROW"):
             patch.setattr(links_fit, name, 3)
-        thin = ranker_fit.fit(Dataset.from_rows(rows(), (1, 5)))
+        thin = ranker_of(Dataset.from_rows(rows(), (1, 5)))
     return films(), replace(films(), ranker=thin.with_items(list(ADDED.values())))
 
 

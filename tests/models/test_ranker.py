@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 
-from penchant_models import Dataset, list_metrics, ranker_fit
+from penchant_models import Dataset, list_metrics
 from penchant_models.data import IdMap, Ratings, Scale
 from penchant_models.lists import Query
 from penchant_models.ranking import links_fit
 from penchant_models.ranking.likelihood import Lesson, Likelihood
 from penchant_models.ranking.links import AFTER, BEFORE, REGRESSION, TOGETHER
 from penchant_models.ranking.mix import SIGNALS, TRAITS
-from tests.models.films import films, names, rows, taste_of, trained
+from tests.models.films import films, names, ranker_of, rows, taste_of, trained
 
 
 def links_of(data):
     items = np.arange(len(data.items), dtype=np.int32)
-    return ranker_fit.fit(data).links.between(items, items)
+    return ranker_of(data).links.between(items, items)
 
 
 def weights_of(data):
@@ -110,7 +110,7 @@ def test_memory_follows_the_ratings_in_a_sparse_catalogue(monkeypatch):
     data = Dataset(ratings, IdMap(map(str, range(items))), [{}] * items, Scale(0, 4))
     films()  # compiles the kernels
     tracemalloc.start()
-    ranker = ranker_fit.fit(data)
+    ranker = ranker_of(data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(ratings)

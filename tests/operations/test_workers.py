@@ -1,14 +1,10 @@
-import contextlib
 import itertools
 import os
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.operations.tools import children
+from tests.operations.tools import children, halted_worker
 from tests.support import world
 from tests.support.server import wait_for
 
@@ -25,19 +21,6 @@ def idle(site):
     server = site.serve("--no-worker")
     world.fill(server)
     return server
-
-
-@contextlib.contextmanager
-def halted_worker(site, step):
-    """A worker that has taken the oldest job and come as far as the step. It is killed when the block ends."""
-    command = [sys.executable, "-P", Path(__file__).with_name("halting_worker.py"), step]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=site.environment(lease_seconds=1), cwd=site.folder, **pipes) as worker:
-        try:
-            assert worker.stdout.readline() == "halted\n", worker.stderr.read()
-            yield worker
-        finally:
-            worker.kill()
 
 
 def artifacts(site):

@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import json
 import os
+import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -105,3 +107,17 @@ def children(server, word):
         with contextlib.suppress(psutil.NoSuchProcess):
             found += [child] if word in child.cmdline() else []
     return found
+
+
+@contextlib.contextmanager
+def halted_worker(site, step, **settings):
+    """A worker that has taken the oldest job and come as far as the step. It is killed when the block ends."""
+    command = [sys.executable, "-P", Path(__file__).with_name("halting_worker.py"), step]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    environment = site.environment(lease_seconds=1, **settings)
+    with subprocess.Popen(command, env=environment, cwd=site.folder, **pipes) as worker:
+        try:
+            assert worker.stdout.readline() == "halted\n", worker.stderr.read()
+            yield worker
+        finally:
+            worker.kill()

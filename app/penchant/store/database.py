@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import filelock
 import pydantic_core
-from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, bindparam, create_engine, event, exc, func, make_url, select, text
 
 from penchant.errors import Invalid, Unavailable
 from penchant.settings import Settings
@@ -68,6 +68,11 @@ def _url(settings: Settings) -> URL:
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -32000"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def share_snapshot(conn: Connection) -> str:
+    """A name by which other connections to PostgreSQL can see this one's snapshot, for as long as it is open."""
+    return str(conn.scalar(select(func.pg_export_snapshot())))
 
 
 class Database:
@@ -146,9 +151,14 @@ class Database:
             raise
 
     @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
+    def snapshot(self, shared: str | None = None) -> Iterator[Connection]:
+        """A new snapshot, or the one that `share_snapshot` named."""
         with self.connect() as conn:
             conn.exec_driver_sql("BEGIN" if self.file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            if shared:
+                conn.execute(
+                    text("SET TRANSACTION SNAPSHOT :name").bindparams(bindparam("name", shared, literal_execute=True))
+                )
             yield conn
             conn.commit()
 

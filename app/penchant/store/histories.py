@@ -5,7 +5,7 @@ build objects row by row, and sqlite3 gives up the GIL at each one, so that a ro
 and far worse beside a busy thread.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,6 @@ from penchant.store.state import State
 from penchant.store.tables import ratings, state, users
 from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
 
-USERS_PER_READ = 1000
 VALUE_UNITS = 1e9  # values travel as whole numbers, which are printed and parsed twice as fast
 
 
@@ -64,7 +63,7 @@ _HISTORIES = (
 _BY_ID = _HISTORIES.where(among(users.c.id, "ids"))
 _LATE = _joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).order_by(users.c.key)
-_RATERS = select(users.c.key).where(users.c.key > bindparam("after"), users.c.ratings > 0).order_by(users.c.key)
+_RATERS = select(_joined(users.c.key), _joined(users.c.ratings)).where(users.c.ratings > 0)
 _HEADS = select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
 
 
@@ -78,13 +77,17 @@ def read(conn: Connection, ids: Collection[str]) -> list[History]:
     return [_parse(*row) for row in conn.execute(_BY_ID, {"ids": ids}).all()]
 
 
-def everyone(conn: Connection, since: int) -> Iterator[tuple[History, Longs]]:
-    """Every user who has a rating, with the keys of the items whose rating was first stored after `since`."""
-    after = 0
-    while keys := conn.scalars(_RATERS.limit(USERS_PER_READ), {"after": after}).all():
-        for *columns, late in conn.execute(_BY_KEY, {"keys": keys, "since": since}).all():
-            yield _parse(*columns), _numbers(late)
-        after = keys[-1]
+def raters(conn: Connection) -> tuple[Longs, Longs]:
+    """The key and the count of ratings of every user who has any, by key."""
+    keys, counts = map(_numbers, conn.execute(_RATERS).one())
+    order = keys.argsort()
+    return keys[order], counts[order]
+
+
+def with_late_items(conn: Connection, keys: Collection[int], since: int) -> list[tuple[History, Longs]]:
+    """These users by key, each with the keys of the items whose rating was first stored after `since`."""
+    rows = conn.execute(_BY_KEY, {"keys": keys, "since": since}).all()
+    return [(_parse(*columns), _numbers(late)) for *columns, late in rows]
 
 
 def item_means(conn: Connection) -> Sequence[Row[int, int, float]]:

@@ -14,6 +14,7 @@ from penchant.store.tables import jobs
 ATTEMPTS = 3
 KEPT = 1000
 _OPEN = jobs.c.status.in_(["queued", "running"])
+_QUEUED = {"status": "queued", "lease": None, "progress": 0, "stage": None}
 
 
 class Lease(NamedTuple):
@@ -100,7 +101,7 @@ def claim(conn: Connection, seconds: float) -> Lease | None:
     expired = update(jobs).where(jobs.c.status == "running", jobs.c.lease_until < Now())
     gave_up = _ended("failed", error=f"its worker stopped answering {ATTEMPTS} times; it may have run out of memory")
     conn.execute(expired.where(jobs.c.attempts >= ATTEMPTS).values(gave_up))
-    conn.execute(expired.values(status="queued", lease=None))
+    conn.execute(expired.values(_QUEUED))
     if not claimable(conn):
         return None
     token = state.new_revision()
@@ -128,8 +129,15 @@ def renew(conn: Connection, lease: Lease, seconds: float, progress: float, stage
 
 def release(conn: Connection, lease: Lease) -> None:
     """Hands the job back on shutdown, which does not count as an attempt."""
-    back = {"status": "queued", "lease": None, "progress": 0, "stage": None, "attempts": jobs.c.attempts - 1}
-    _as_holder(conn, lease, back)
+    _as_holder(conn, lease, {**_QUEUED, "attempts": jobs.c.attempts - 1})
+
+
+def retry(conn: Connection, lease: Lease, error: str) -> None:
+    """Queues the job again, or fails it if that was its last attempt."""
+    if get(conn, lease.job).attempts >= ATTEMPTS:
+        fail(conn, lease, error)
+    else:
+        _as_holder(conn, lease, _QUEUED)
 
 
 def succeed(conn: Connection, lease: Lease, version: int) -> None:

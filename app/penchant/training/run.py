@@ -3,13 +3,14 @@
 import logging
 import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib.util import find_spec
 from typing import Self
 
 from sqlalchemy import Connection
 
 from penchant import logs
-from penchant.errors import PenchantError, Unavailable
+from penchant.errors import ClusterFault, Invalid, PenchantError, Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs, state, versions
 from penchant.store.artifacts import Artifacts, StoreDown
@@ -20,6 +21,7 @@ from penchant.training import snapshot
 from penchant_models import gate, selection
 from penchant_models.config import TrainConfig
 from penchant_models.errors import ArtifactError, ModelError
+from penchant_models.hosts import Parts
 from penchant_models.recommender import Recommender
 from penchant_models.report import Decision
 
@@ -46,9 +48,12 @@ class Heartbeat:
     def __exit__(self, *_: object) -> None:
         self._done.set()
 
-    def report(self, progress: float, stage: str) -> None:
+    def check(self) -> None:
         if self._lost:
             raise LeaseLost
+
+    def report(self, progress: float, stage: str) -> None:
+        self.check()
         self._progress = progress, stage
 
     def _beat(self) -> None:
@@ -69,6 +74,10 @@ def run(settings: Settings, db: Database, lease: Lease) -> None:
             version = _train(settings, db, open_artifacts(settings), lease, heartbeat)
     except LeaseLost:
         log.info("job %d was cancelled or taken over", lease.job)
+    except ClusterFault as error:
+        log.error("job %d was cut short: %s", lease.job, error)
+        with suppress(LeaseLost):
+            db.write(jobs.retry, lease, str(error))
     except Exception as error:
         if isinstance(error, Unavailable) and not isinstance(error, StoreDown):
             raise
@@ -85,22 +94,21 @@ def run(settings: Settings, db: Database, lease: Lease) -> None:
 
 
 def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease, heartbeat: Heartbeat) -> int:
-    heartbeat.report(0, "reading the ratings")
-    instance = db.peek(state.read).instance
+    instance, request = db.peek(state.read).instance, lease.request
     artifacts.remove_strays(instance, db.peek(versions.artifacts))  # first, because they may be what fills the disk
-    data, origin, published, fresh = db.read(snapshot.take)
-    request = lease.request
     config = TrainConfig(
         algorithm=request.algorithm, params=request.params, effort=request.effort or settings.train_effort
     )
-    candidate = selection.fit(
-        data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage)
-    )
-
-    heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
-    live = usable(artifacts, published)
-    same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
-    decision = gate.judge(candidate, live, data, fresh, same_data)
+    with _hosts(settings, heartbeat) as hosts:
+        heartbeat.report(0, "reading the ratings")
+        data, origin, published, fresh = db.read(snapshot.take, settings.database_url, hosts)
+        candidate = selection.fit(
+            data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage)
+        )
+        heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
+        live = usable(artifacts, published)
+        same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
+        decision = gate.judge(candidate, live, data, fresh, same_data)
     name = artifacts.save(candidate, instance)
 
     def publish(conn: Connection) -> tuple[int, list[str]]:
@@ -120,6 +128,17 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
         raise
     artifacts.remove(pruned)
     return version
+
+
+def _hosts(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[Parts[None] | None]:
+    if settings.dask_address is None:
+        return nullcontext()
+    if not find_spec("distributed"):
+        raise Invalid("PENCHANT_DASK_ADDRESS needs the extra `dask`: pip install '.[dask]'")
+    from penchant.training import cluster
+
+    heartbeat.report(0, "waiting for the Dask cluster")
+    return cluster.hosts(settings.dask_address, heartbeat.check)
 
 
 def usable(artifacts: Artifacts, published: versions.Published | None) -> Recommender | None:

@@ -1,10 +1,41 @@
 """Stochastic gradient descent for PMF."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from penchant_models.data import Floats, Indices
+from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import dot, foresee, respond
 from penchant_models.kernels.lanes import LANES, kernel, load, store
+
+
+@kernel
+def deal(
+    ratings: tuple[Longs, Indices, Floats],
+    first_user: int,
+    layout: tuple[Indices, Indices],
+    count: int,
+    draws: NDArray[np.uint32],
+) -> tuple[Longs, Indices, Indices, Floats]:
+    """Deals the ratings into `count` shuffled piles, and gives where each ends, then the users, items and targets.
+
+    `layout` has each item's pile, and the number that it goes by. The shuffle is Fisher and Yates's, inside out.
+    """
+    offsets, rated, values = ratings
+    piles, numbers = layout
+    starts = np.zeros(count + 1, np.int64)
+    for item in rated:
+        starts[piles[item] + 1] += 1
+    starts = np.cumsum(starts)
+    ends, users, items, targets = starts[:-1].copy(), np.empty_like(rated), np.empty_like(rated), np.empty_like(values)
+    for user in range(len(offsets) - 1):
+        for row in range(offsets[user], offsets[user + 1]):
+            pile = piles[rated[row]]
+            last = ends[pile]
+            at = starts[pile] + ((last - starts[pile] + 1) * np.int64(draws[row]) >> 32)
+            users[last], items[last], targets[last] = users[at], items[at], targets[at]
+            users[at], items[at], targets[at] = first_user + user, numbers[rated[row]], values[row]
+            ends[pile] += 1
+    return ends, users, items, targets
 
 
 @kernel

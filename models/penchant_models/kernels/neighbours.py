@@ -11,19 +11,25 @@ from penchant_models.kernels.lanes import kernel, step
 WINDOW = 20  # ratings further apart than this in a user's order are not linked
 FADE = 5.0  # the distance at which that link falls to 1/e
 SWEEPS = 8
+_NEARNESS = np.exp(-np.arange(2 * WINDOW + 1, dtype=np.float32) / np.float32(2 * FADE))  # by half places
 
 
 class Histories(NamedTuple):
-    """The ratings by user, oldest first, with an index by item."""
+    """Every user's ratings of a span of the items, oldest first."""
 
-    user_starts: Longs
-    users: Indices
+    starts: Longs
     items: Indices
     weights: Floats
-    places: Floats  # in the user's order; ratings of one time share their mean place
-    ties: Floats  # how many ratings share that place
-    item_starts: Longs
-    by_item: Indices
+    places: Floats  # in the user's whole history; ratings of one time share their mean place
+
+
+class Raters(NamedTuple):
+    """What else is needed to go from those items to their raters."""
+
+    starts: Longs  # in `rows`, for each item up to the end of the span
+    rows: Indices  # of the histories, grouped by item
+    users: Indices  # of each row of the histories
+    ties: Floats  # how many ratings share its place
 
 
 class Rows(NamedTuple):
@@ -54,56 +60,71 @@ def _add(sums: Floats, touched: Indices, count: int, item: int, amount: np.float
 
 
 @step
-def _add_together(data: Histories, item: int, power: float, sums: Floats, touched: Indices) -> int:
-    """sums[j] = Σ_u x_ui x_uj / n_u^power"""
-    count = 0
-    for own in data.by_item[data.item_starts[item] : data.item_starts[item + 1]]:
-        first, last = data.user_starts[data.users[own]], data.user_starts[data.users[own] + 1]
-        weight = np.float32(data.weights[own] / (last - first) ** power)
-        for other in range(np.uintp(first), np.uintp(last)):
-            count = _add(sums, touched, count, data.items[other], weight * data.weights[other])
+def _add_together(others: Histories, user: int, weight: np.float32, sums: Floats, touched: Indices, count: int) -> int:
+    for other in range(np.uintp(others.starts[user]), np.uintp(others.starts[user + 1])):
+        count = _add(sums, touched, count, others.items[other], weight * others.weights[other])
     return count
 
 
 @step
-def _add_in_order(data: Histories, item: int, direction: int, sums: Floats, touched: Indices) -> int:
-    """sums[j] = Σ_u x_uj exp(−distance / FADE), where u rated j after the item (direction 1) or before it (−1)."""
-    count = 0
-    for own in data.by_item[data.item_starts[item] : data.item_starts[item + 1]]:
-        if data.ties[own] > WINDOW:
-            continue
-        first, last = data.user_starts[data.users[own]], data.user_starts[data.users[own] + 1]
-        for other in range(max(first, own - WINDOW), min(last, own + WINDOW + 1)):
-            gap = direction * (data.places[other] - data.places[own])
-            if gap >= 0:
-                nearness = np.exp(-gap / FADE) if gap > 0 else np.exp(-data.ties[own] / (3 * FADE)) / 2
-                count = _add(sums, touched, count, data.items[other], np.float32(nearness * data.weights[other]))
+def _add_in_order(
+    others: Histories, user: int, own: tuple[float, float], direction: int, sums: Floats, touched: Indices, count: int
+) -> int:
+    place, ties = own
+    earliest = place - WINDOW if direction < 0 else place
+    first, last = others.starts[user], others.starts[user + 1]
+    beyond = last
+    while first < beyond:
+        middle = (first + beyond) // 2
+        first, beyond = (middle + 1, beyond) if others.places[middle] < earliest else (first, middle)
+    tied = np.float32(np.exp(-ties / (3 * FADE)) / 2)
+    for other in range(first, last):
+        if others.places[other] > earliest + WINDOW:
+            break
+        halves = int(2 * abs(others.places[other] - place))
+        nearness = _NEARNESS[halves] if halves else tied
+        count = _add(sums, touched, count, others.items[other], nearness * others.weights[other])
     return count
 
 
 @kernel
 def find_neighbours(
-    first: int, last: int, data: Histories, direction: int, power: float, damping: Floats, found: Rows, block: Floats
+    first: int,
+    own: tuple[Histories, Raters],
+    others: Histories,
+    direction: int,
+    factors: tuple[Floats, Floats],
+    found: Rows,
+    block: Floats,
 ) -> None:
-    """Keeps, for each item, the sums that are largest after damping. `block` gets all those among the first items."""
+    """For each item i from `first` on, offers `found` the sums with the items j of `others`, each times j's damping.
+
+    `factors` are the users' weights w and the items' damping. With direction 0 a sum is Σ_u w_u x_ui x_uj. Otherwise it
+    is Σ_u x_uj exp(−distance / FADE), where u rated j after i (direction 1) or before it (−1). Each row of `found` is a
+    heap that keeps the largest. `block` adds up the undamped sums among the first items.
+    """
+    histories, raters = own
+    user_weights, damping = factors
     sums, touched = np.zeros(len(damping), np.float32), np.empty(len(damping) + 1, np.int32)
-    for item in range(first, last):
-        if direction:
-            count = _add_in_order(data, item, direction, sums, touched)
-        else:
-            count = _add_together(data, item, power, sums, touched)
-        if item < len(block):
-            for other in range(len(block)):
-                block[item, other] = sums[other]
+    for at in range(len(found.starts) - 1):
+        item, count = first + at, 0
+        for row in raters.rows[raters.starts[item] : raters.starts[item + 1]]:
+            user = raters.users[row]
+            if direction == 0:
+                count = _add_together(others, user, histories.weights[row] * user_weights[user], sums, touched, count)
+            elif raters.ties[row] <= WINDOW:
+                moment = histories.places[row], raters.ties[row]
+                count = _add_in_order(others, user, moment, direction, sums, touched, count)
+        if at < len(block):
+            for other in range(block.shape[1]):
+                block[at, other] += sums[other]
         sums[item] = 0
-        room = slice(found.starts[item], found.starts[item + 1])
+        room = slice(found.starts[at], found.starts[at + 1])
         columns, values = found.columns[room], found.values[room]
         for other in touched[:count]:
             if sums[other] * damping[other] > values[0]:
                 replace_least(columns, values, other, sums[other] * damping[other])
             sums[other] = 0
-        for at in range(len(values)):
-            values[at] /= damping[columns[at]]
 
 
 @step

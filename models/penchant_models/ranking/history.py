@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from penchant_models.config import Frozen
-from penchant_models.data import Dataset, Floats, Indices, Longs, Mask, Ratings
+from penchant_models.data import Floats, Indices, Longs, Mask, Ratings, Scale
 from penchant_models.kernels import history
 from penchant_models.link import Response
 
@@ -22,10 +22,9 @@ class Levels(Frozen):
     deviation: float = 1.0
 
     @classmethod
-    def of(cls, data: Dataset) -> Self:
-        response = Response.of(data.ratings.values)
+    def of(cls, response: Response, scale: Scale) -> Self:
         mean, deviation = response.mean, response.deviation
-        depth = max(mean - data.scale.low, deviation)
+        depth = max(mean - scale.low, deviation)
         return cls(disliked=mean - DISLIKED * depth, accepted=mean - ACCEPTED * depth, mean=mean, deviation=deviation)
 
     @property

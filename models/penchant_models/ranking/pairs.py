@@ -1,0 +1,105 @@
+"""Sums over the users who rated both of two items, which hosts work out for a span of the items each.
+
+A host keeps every user's ratings of its own items, and looks at one other host's at a time.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from penchant_models import shards
+from penchant_models.data import Floats, Indices, Longs, Ratings, grouped
+from penchant_models.hosts import Each, Kept
+from penchant_models.kernels.neighbours import WINDOW, Histories, Raters, Rows, find_neighbours, place_in_order
+from penchant_models.ranking.history import Levels, current
+from penchant_models.spread import Columns, Spread, by_items
+
+ROOM_PER_RATING, ROOM_PER_ROOT = 12, 22  # rarely rated items keep fewer, so that memory follows the ratings
+
+
+class Search(NamedTuple):
+    """Which sums to find: see `find_neighbours`."""
+
+    most: int  # for one item
+    damping: Floats
+    direction: int = 0
+    power: float = 0  # a user with n ratings weighs n^-power
+    block: int = 0  # all the sums among so many of the first items are kept too
+
+
+class Pairs:
+    """Of X, the users × items matrix of weights exp(z / 4) of the standardised ratings. `numbers` renames the items."""
+
+    def __init__(self, ratings: Spread, numbers: Indices, levels: Levels) -> None:
+        columns = ratings.parts.derive(_columns, ratings.first_users, numbers, levels)
+        sums, lengths = zip(*columns.ask(_sums, ratings.spans, len(numbers)), strict=True)
+        counts, mass, squares, ordered = np.sum(sums, axis=0)
+        self.mass, self.squares = mass.astype(np.float32), squares.astype(np.float32)
+        self.ordered = float(ordered.sum() / counts.sum())  # the share of the ratings that have a usable order
+        self._counts, self._lengths = counts.astype(np.int64), np.concatenate(lengths).clip(1)
+        self._parts, self._spans = by_items(columns, self._counts, _indexed, ratings.n_users)
+
+    def largest(self, search: Search) -> tuple[Rows, Floats]:
+        """Each item's largest damped sums, and the block."""
+        room = np.minimum(ROOM_PER_RATING * self._counts, ROOM_PER_ROOT * np.sqrt(self._counts))
+        room = room.astype(np.int64).clip(1, search.most)
+        weights, rooms = (
+            (self._lengths ** -float(search.power)).astype(np.float32),
+            Each(map(room.__getitem__, self._spans)),
+        )
+        found = self._parts.ask(_largest, list(self._parts), self._spans, rooms, weights, search)
+        columns, values, block = (np.concatenate(own) if len(own) > 1 else own[0] for own in zip(*found, strict=True))
+        return Rows(np.append(0, room.cumsum()), columns, values), block
+
+
+def _columns(ratings: Ratings, first_user: int, numbers: Indices, levels: Levels) -> Columns:
+    if not (keep := current(ratings)).all():
+        ratings = ratings.where(keep)
+    ratings = replace(ratings, items=numbers[ratings.items])
+    weights = np.exp((ratings.values - levels.mean) / (4 * levels.deviation), dtype=np.float32)
+    places, ties = np.empty_like(weights), np.empty_like(weights)
+    place_in_order(ratings.offsets, ratings.times, places, ties)
+    return ratings.items, ratings.users() + np.int32(first_user), weights, places, ties
+
+
+def _sums(columns: Columns, users: slice, size: int) -> tuple[NDArray[Any], Longs]:
+    items, owners, weights, _, ties = columns
+    sums = np.array([np.bincount(items, terms, size) for terms in (None, weights, weights**2, ties <= WINDOW)])
+    return sums, np.diff(owners.searchsorted(np.arange(users.start, users.stop + 1, dtype=np.int32)))
+
+
+def _indexed(columns: Columns, span: slice, n_users: int) -> tuple[Histories, Raters]:
+    items, users, weights, places, ties = columns
+    starts = users.searchsorted(np.arange(n_users + 1, dtype=np.int32))
+    return Histories(starts, items, weights, places), Raters(*grouped(items, span.stop), users, ties)
+
+
+def _histories(own: tuple[Histories, Raters]) -> Histories:
+    return own[0]
+
+
+def _largest(
+    own: tuple[Histories, Raters],
+    everyone: list[Kept[tuple[Histories, Raters]]],
+    span: slice,
+    room: Longs,
+    weights: Floats,
+    search: Search,
+) -> tuple[Indices, Floats, Floats]:
+    starts, width = np.append(0, room.cumsum()), min(search.block, len(search.damping))
+    columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
+    block = np.zeros((len(range(width)[span]), width), np.float32)
+
+    def meet(others: Histories) -> None:
+        def find(shard: tuple[int, int]) -> None:
+            first, last = shard
+            found, factors = Rows(starts[first : last + 1], columns, values), (weights, search.damping)
+            find_neighbours(span.start + first, own, others, search.direction, factors, found, block[first:last])
+
+        shards.run(find, shards.split(own[1].starts[span.start :]))
+
+    for host in everyone:
+        meet(host.ask(_histories))
+    return columns, values, block

@@ -1,0 +1,153 @@
+"""Training on a real Dask cluster, against the same training on one machine."""
+
+import random
+import signal
+
+import numpy as np
+import pytest
+
+from penchant.settings import Settings
+from penchant.store import versions
+from penchant.store.locations import open_artifacts
+from tests.operations.tools import halted_worker
+from tests.support import world
+from tests.support.dask import DaskCluster
+from tests.support.server import Site, wait_for
+
+ENDLESS = {"algorithm": "fm", "params": {"sweeps": 10_000}}
+LONG = {"algorithm": "fm", "params": {"sweeps": 40}}
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    made = DaskCluster(tmp_path_factory.mktemp("dask"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def dask(running):
+    running.grow_to(3)
+    return running
+
+
+@pytest.fixture
+def site(cluster, tmp_path):
+    made = Site(tmp_path, database_url=cluster.new_database())
+    yield made
+    made.close()
+
+
+def fill_with_everything(server):
+    """Times with ties, contexts that only some hosts meet, repeats in other contexts, and features on both sides."""
+    draw, rows = random.Random(0), world.ratings()
+    for at, row in enumerate(rows):
+        row["timestamp"] = 1_600_000_000 + draw.randrange(12)
+        if draw.random() < 0.5:
+            row["context"] = {"with": draw.choice(("friends", "family")), "season": str(at // 1500)}
+    again = [row | {"context": {"with": "nobody"}, "rating": 3} for row in rows[::7]]
+    users = sorted({row["user"] for row in rows})
+    server.post(
+        "/users", [{"user": user, "features": {"age": 20 + len(user) + at % 9}} for at, user in enumerate(users)]
+    )
+    server.post("/items", world.items())
+    server.post("/ratings", rows + again)
+
+
+def trained_by(site, server, request, **settings):
+    worker = site.spawn("worker", **settings)
+    version = server.train(activate="always", **request)
+    assert worker.stop() == 0
+    assert "Traceback" not in worker.log
+    return load(site, version)
+
+
+def load(site, version):
+    db = site.database()
+    name = db.peek(versions.locate, version).artifact
+    db.close()
+    return open_artifacts(Settings(_env_file=None, **site.settings)).verify(name)
+
+
+def assert_same_fm(one, other):
+    assert one.items.ids == other.items.ids
+    for name in ("vectors", "implicit"):
+        np.testing.assert_allclose(getattr(one.models["fm"], name), getattr(other.models["fm"], name), atol=2e-3)
+
+
+def test_three_workers_give_the_models_of_one_machine(site, dask):
+    server = site.serve("--no-worker")
+    fill_with_everything(server)
+    request = {"params": {"epochs": 40}}
+    local, spread = trained_by(site, server, request), trained_by(site, server, request, dask_address=dask.address)
+
+    assert_same_fm(local, spread)
+    assert len(spread.models["fm"].context_side.table)
+    assert len(spread.models["fm"].user_side.table)
+    items = np.arange(len(local.items), dtype=np.int32)
+    np.testing.assert_allclose(*(one.ranker.links.between(items, items)[1:4] for one in (local, spread)), atol=0.02)
+    np.testing.assert_allclose(local.ranker.traits, spread.ranker.traits, atol=1e-5)
+    for one, other in zip(
+        *(sorted(v.report.leaderboard, key=lambda e: e.algorithm) for v in (local, spread)), strict=True
+    ):
+        slack = 0.02 if "pmf" in one.algorithm else 0.002  # SGD meets the ratings in another order
+        assert other.metrics.rmse == pytest.approx(one.metrics.rmse, abs=slack)
+        assert other.metrics.ndcg == pytest.approx(one.metrics.ndcg, abs=2 * slack)
+    assert set(world.genres(server.top("horror-fan-0"))[:5]) == {"horror"}
+    wait_for(lambda: dask.actors() == 0)
+
+
+def test_there_may_be_more_workers_than_users_or_items(site, dask):
+    server = site.serve(dask_address=dask.address)
+    server.rate("one", "only", 4)
+    server.train()
+    server.post("/ratings", [{"user": f"user-{n}", "item": "only", "rating": 1 + n % 5} for n in range(9)])
+    server.train(activate="always")
+    assert server.top("stranger") == ["only"]
+
+
+def test_every_worker_reads_the_same_moment(site, dask):
+    server = site.serve("--no-worker")
+    world.fill(server)
+    before = trained_by(site, server, LONG)
+    job = server.post("/train", LONG)
+    with halted_worker(site, "penchant.training.snapshot.share_snapshot", dask_address=dask.address) as worker:
+        server.post("/ratings", [row | {"rating": 6 - row["rating"]} for row in world.ratings(seed=1)])
+        server.call("DELETE", "/users/horror-fan-0")
+        print(file=worker.stdin, flush=True)
+        assert_same_fm(before, load(site, server.finish(job)["model_version"]))
+
+
+def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
+    server = site.serve("--no-worker")
+    world.fill(server)
+    local = trained_by(site, server, LONG)
+    site.spawn("worker", dask_address=dask.address)
+    job = server.post("/train", LONG)
+    wait_for(lambda: server.get(f"/jobs/{job['id']}")["progress"] > 0.1)
+    dask.workers[1].kill()
+    job = server.finish(job)
+    assert (job["status"], job["attempts"]) == ("succeeded", 2)
+    assert_same_fm(local, load(site, job["model_version"]))
+
+
+def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(site, dask):
+    server = site.serve(dask_address=dask.address)
+    world.fill(server)
+    path = f"/jobs/{server.post('/train', ENDLESS)['id']}"
+    wait_for(lambda: server.get(path)["stage"] == "validating fm" and server.get(path)["progress"] > 0.05)
+    dask.workers[0].signal(signal.SIGSTOP)
+    try:
+        assert server.call("DELETE", path)["status"] == "cancelled"
+        wait_for(lambda: "was cancelled" in server.process.log)
+    finally:
+        dask.workers[0].signal(signal.SIGCONT)
+    wait_for(lambda: dask.actors() == 0)
+    assert server.train(algorithm="pmf") == 1
+
+
+def test_dask_needs_postgresql(sqlite_site):
+    done = sqlite_site.run("worker", check=False, dask_address="tcp://127.0.0.1:8786")
+    assert done.returncode
+    assert "PENCHANT_DASK_ADDRESS" in done.stderr
+    assert "PostgreSQL" in done.stderr

@@ -1,0 +1,43 @@
+"""A real Dask scheduler and one-thread worker processes on 127.0.0.1."""
+
+import subprocess
+import sys
+
+from distributed import Client
+
+from tests.support.server import Process, free_port, wait_for
+
+ON_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+
+
+class DaskCluster:
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, port, self._started = folder, free_port(), []
+        self.address = f"tcp://127.0.0.1:{port}"
+        self._start("scheduler", "--port", str(port))
+        self.client = Client(self.address, timeout=120, set_as_default=False)
+
+    @property
+    def workers(self):
+        return [process for process in self._started[1:] if process.popen.poll() is None]
+
+    def grow_to(self, count):
+        for _ in range(count - len(self.workers)):
+            self._start("worker", self.address, "--nthreads", "1", "--no-nanny", "--memory-limit", "0")
+        wait_for(lambda: len(self.client.nthreads()) == count)
+
+    def actors(self):
+        return sum(self.client.run(lambda dask_worker: len(dask_worker.state.actors)).values())
+
+    def close(self):
+        self.client.close()
+        for process in self._started:
+            process.kill()
+
+    def _start(self, *arguments):
+        log = self.folder / f"dask-{len(self._started)}.log"
+        with log.open("w") as output:
+            command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
+            popen = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
+        self._started.append(Process(popen, log))
