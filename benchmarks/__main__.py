@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import accuracy, fitting, growth, importing, peers, ranking, routes, serving
+from benchmarks import accuracy, cluster, fitting, growth, importing, peers, ranking, routes, serving
 from benchmarks.data import generate, split, write
 from penchant.files.evaluating import dataset
 from penchant.schemas.files import ImportOptions
@@ -42,10 +42,10 @@ class Bench(ExitStack):
 
     def postgres_url(self) -> str | None:
         if not (programs := postgres.find_programs()):
-            print("\nPostgreSQL is not installed, so only SQLite is measured.")
+            print("\nPostgreSQL is not installed, so it is left out.")
             return None
-        self.callback((cluster := postgres.Cluster(programs)).destroy)
-        return cluster.new_database()
+        self.callback((server := postgres.Cluster(programs)).destroy)
+        return server.new_database()
 
     def site(self, database_url: str | None = None) -> Site:
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=self._scratch)))
@@ -59,6 +59,11 @@ def _serving(bench: Bench) -> None:
         serving.run(bench.data, bench.site(url), "PostgreSQL")
 
 
+def _cluster(bench: Bench) -> None:
+    if bench.postgres_url():
+        cluster.run(*bench.parts, lambda: bench.site(bench.postgres_url()))
+
+
 SUITES: dict[str, Callable[[Bench], None]] = {
     "accuracy": lambda bench: accuracy.run(*bench.parts, bench.gibbs),
     "fitting": lambda bench: fitting.run(*bench.parts, bench.gibbs, bench.site()),
@@ -68,6 +73,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "importing": lambda bench: importing.run(bench.file, bench.postgres_url()),
     "routes": lambda bench: routes.run([generate(20_000, 1000, 500), bench.data], bench.site),
     "growth": lambda bench: growth.run(bench.site),
+    "cluster": _cluster,
 }
 
 if __name__ == "__main__":

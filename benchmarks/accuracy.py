@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from penchant_models import selection
 from penchant_models.config import TrainConfig
 from penchant_models.data import Dataset, Ratings
 from penchant_models.lists import Query
+from penchant_models.recommender import Recommender
 
 LIKED_FROM = 0.75  # of the way up the scale, rounded to a rating that occurs: 4 of 1 to 5
 SURPRISE_GRID = [
@@ -24,18 +26,34 @@ IMPLICIT_GRID = [
 ]
 
 
-def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
-    selection.warm_up(training=True)
-    levels = np.unique(held.values)
-    liked = held.where(held.values >= levels[np.abs(levels - np.interp(LIKED_FROM, (0, 1), data.scale)).argmin()])
-    users = np.flatnonzero(np.diff(liked.offsets) * np.diff(data.ratings.offsets))
-    wanted = [set(liked.items[liked.offsets[user] : liked.offsets[user + 1]]) for user in users]
-    discounts = 1 / np.log2(np.arange(2, 12))
+class Judge:
+    """Scores against the held-out ratings. Lists are judged for the `users` who liked any of them."""
 
-    def ndcg(lists: Iterable[Sequence[int]]) -> float:
-        pairs = zip(lists, wanted, strict=True)
+    def __init__(self, data: Dataset, held: Ratings) -> None:
+        levels = np.unique(held.values)
+        liked = held.at_least(levels[np.abs(levels - np.interp(LIKED_FROM, (0, 1), data.scale)).argmin()])
+        self.data, self.held = data, held
+        self.users = np.flatnonzero(np.diff(liked.offsets) * np.diff(data.ratings.offsets))
+        self._wanted = [set(liked.of_users(user, user + 1).items) for user in self.users]
+
+    def ndcg(self, lists: Iterable[Sequence[int]]) -> float:
+        pairs, discounts = zip(lists, self._wanted, strict=True), 1 / np.log2(np.arange(2, 12))
         return float(np.mean([discounts @ [i in own for i in top] / discounts[: len(own)].sum() for top, own in pairs]))
 
+    def figures(self, version: Recommender) -> tuple[float, float, float]:
+        """RMSE, NDCG@10, and the share inside the intervals. The version may number the items in its own way."""
+        theirs, ours, held = version.items.find(self.data.items.ids), self.data.items.find(version.items.ids), self.held
+        ratings = replace(self.data.ratings, items=theirs[self.data.ratings.items])
+        found = version.predict_at(ratings, held.users(), theirs[held.items], None)
+        ndcg = self.ndcg(ours[ranked.items] for ranked in version.top_for_each(ratings.take(self.users), Query()))
+        inside = np.mean((found.low <= held.values) & (held.values <= found.high))
+        return peers.rmse(found.rating, held, self.data), ndcg, float(inside)
+
+
+def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
+    selection.warm_up(training=True)
+    judge = Judge(data, held)
+    users, ndcg = judge.users, judge.ndcg
     table(
         f"Accuracy on {len(held):,} held-out ratings of {len(data.ratings) + len(held):,}",
         "",
@@ -44,11 +62,8 @@ def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
         "all fits",
     )
     seconds, fitted = timed(lambda: selection.fit(data, TrainConfig()))
-    found = fitted.predict_at(data.ratings, held.users(), held.items, None)
-    ranked = (fitted.top([fitted.taste(data.ratings.of_users(user, user + 1))], Query()).items for user in users)
-    inside = np.mean((found.low <= held.values) & (held.values <= found.high))
-    name = f"Penchant (intervals hold {inside:.0%})"
-    row(name, f"{peers.rmse(found.rating, held, data):.4f}", f"{ndcg(ranked):.4f}", duration(seconds))
+    rmse, gain, inside = judge.figures(fitted)
+    row(f"Penchant (intervals hold {inside:.0%})", f"{rmse:.4f}", f"{gain:.4f}", duration(seconds))
 
     row("myFM", f"{gibbs.rmse:.4f}", "", duration(gibbs.seconds))
 

@@ -1,17 +1,15 @@
 """Time and memory at ten million ratings, against a tenth of that."""
 
-import re
-import time
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 
 import psutil
 
 from benchmarks.data import generate, store
-from benchmarks.report import duration, median_seconds, row, table, timed
+from benchmarks.memory import peak_until_exit
+from benchmarks.report import duration, median_seconds, megabytes, row, table, timed
 from penchant_models import candidates
 from penchant_models.config import TrainConfig
+from penchant_models.spread import Corpus
 from tests.support.server import Site
 
 SIZES = (1_520_000, 20_000, 10_000), (12_650_000, 200_000, 100_000)  # without repeats, about 1 and 10 million
@@ -30,26 +28,14 @@ def run(new_site: Callable[[], Site]) -> None:
     table("Growth", *heads)
     for size in SIZES:
         data, site = generate(*size), new_site()
-        sampler = candidates.recipes("fm", TrainConfig())[0].start(data, data.ratings)
+        sampler = candidates.recipes("fm", TrainConfig())[0].start(corpus := Corpus.of(data), corpus.ratings)
         sweep = median_seconds(lambda _: sampler.step(), 5)  # noqa: B023
         site.run("migrate")
         store(data, site.database())
-        seconds, peak = timed(partial(_peak_of_training, site))
+        seconds, peak = timed(lambda: peak_until_exit(site.spawn("train", train_effort="normal")))  # noqa: B023
         stored = sum(path.stat().st_size for path in site.folder.rglob("*.npy"))
-        memory = (f"{count / 1e6:,.0f} MB" for count in (peak, stored, _copied(site)))
+        memory = map(megabytes, (peak, stored, _copied(site)))
         row(f"{len(data.ratings):,}", f"{len(data.items):,}", duration(sweep), duration(seconds), *memory)
-
-
-def _peak_of_training(site: Site) -> int:
-    """From /proc, because the peak that `wait4` reports starts at this process's own."""
-    training, peak = site.spawn("train", train_effort="normal"), 0
-    while training.popen.poll() is None:
-        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{training.popen.pid}/status").read_text()):
-            peak = int(found[1]) * 1024
-        time.sleep(0.1)
-    if training.popen.returncode:
-        raise SystemExit(training.log)
-    return peak
 
 
 def _copied(site: Site) -> int:

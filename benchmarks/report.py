@@ -32,3 +32,7 @@ def median_seconds(work: Callable[[int], object], times: int) -> float:
 def duration(seconds: float) -> str:
     size, unit = next(((size, unit) for size, unit in ((1, "s"), (1e-3, "ms")) if seconds >= size), (1e-6, "µs"))
     return f"{seconds / size:.3g} {unit}"
+
+
+def megabytes(count: int) -> str:
+    return f"{count / 1e6:,.0f} MB"

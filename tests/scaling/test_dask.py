@@ -6,9 +6,6 @@ import signal
 import numpy as np
 import pytest
 
-from penchant.settings import Settings
-from penchant.store import versions
-from penchant.store.locations import open_artifacts
 from tests.operations.tools import halted_worker
 from tests.support import world
 from tests.support.dask import DaskCluster
@@ -59,14 +56,7 @@ def trained_by(site, server, request, **settings):
     version = server.train(activate="always", **request)
     assert worker.stop() == 0
     assert "Traceback" not in worker.log
-    return load(site, version)
-
-
-def load(site, version):
-    db = site.database()
-    name = db.peek(versions.locate, version).artifact
-    db.close()
-    return open_artifacts(Settings(_env_file=None, **site.settings)).verify(name)
+    return site.load(version)
 
 
 def assert_same_fm(one, other):
@@ -115,7 +105,7 @@ def test_every_worker_reads_the_same_moment(site, dask):
         server.post("/ratings", [row | {"rating": 6 - row["rating"]} for row in world.ratings(seed=1)])
         server.call("DELETE", "/users/horror-fan-0")
         print(file=worker.stdin, flush=True)
-        assert_same_fm(before, load(site, server.finish(job)["model_version"]))
+        assert_same_fm(before, site.load(server.finish(job)["model_version"]))
 
 
 def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
@@ -128,7 +118,7 @@ def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
     dask.workers[1].kill()
     job = server.finish(job)
     assert (job["status"], job["attempts"]) == ("succeeded", 2)
-    assert_same_fm(local, load(site, job["model_version"]))
+    assert_same_fm(local, site.load(job["model_version"]))
 
 
 def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(site, dask):

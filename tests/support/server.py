@@ -13,7 +13,9 @@ from urllib.parse import quote
 import httpx
 
 from penchant.settings import Settings
+from penchant.store import versions
 from penchant.store.database import Database
+from penchant.store.locations import open_artifacts
 
 PATIENCE = 300  # the first start compiles the kernels
 
@@ -53,6 +55,13 @@ class Site:
 
     def database(self):
         return Database(Settings(_env_file=None, **self.settings))
+
+    def load(self, version):
+        """That version's models."""
+        with contextlib.closing(self.database()) as db:
+            return open_artifacts(Settings(_env_file=None, **self.settings)).verify(
+                db.peek(versions.locate, version).artifact
+            )
 
     def run(self, *arguments, check=True, stdin=None, **settings):
         """Runs a command to its end."""

@@ -1,0 +1,59 @@
+"""Training on Dask workers of one thread each, against this machine's own threads."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple
+
+from benchmarks.accuracy import Judge
+from benchmarks.data import generate, store
+from benchmarks.growth import SIZES
+from benchmarks.memory import peak_bytes, peak_until_exit
+from benchmarks.report import duration, megabytes, row, table, timed
+from penchant_models.data import Dataset, Ratings
+from tests.support.dask import DaskCluster
+from tests.support.server import Site
+
+
+class Run(NamedTuple):
+    seconds: float
+    coordinator: int  # its peak memory
+    workers: list[int]  # how far each one's peak rose over that of a run on a few ratings
+
+
+def run(data: Dataset, held: Ratings, new_site: Callable[[], Site]) -> None:
+    small, site = _filled(new_site(), generate(20_000, 1000, 500)), _filled(new_site(), data)
+    judge = Judge(data, held)
+    table(f"Dask, on {len(data.ratings):,} ratings", "trained by", "RMSE", "NDCG@10", "a whole retrain")
+    for version, workers in enumerate((0, 2), 1):
+        seconds = _train(site, workers, small, "normal").seconds
+        rmse, ndcg, _ = judge.figures(site.load(version))
+        row(_name(workers), f"{rmse:.4f}", f"{ndcg:.4f}", duration(seconds))
+
+    large = generate(*SIZES[-1])
+    site, heads = _filled(new_site(), large), ("a whole retrain", "the coordinator's peak", "each worker's rise")
+    table(f"Dask, on {len(large.ratings):,} ratings", "trained by", "effort", *heads)
+    for workers, effort in ((0, "normal"), (2, "normal"), (1, "quick"), (4, "quick")):
+        found = _train(site, workers, small, effort)
+        rises = ", ".join(map(megabytes, found.workers))
+        row(_name(workers), effort, duration(found.seconds), megabytes(found.coordinator), rises)
+
+
+def _name(workers: int) -> str:
+    return f"{workers} Dask worker{'s' * (workers > 1)}" if workers else "threads"
+
+
+def _filled(site: Site, data: Dataset) -> Site:
+    site.run("migrate")
+    store(data, site.database())
+    return site
+
+
+def _train(site: Site, workers: int, small: Site, effort: str) -> Run:
+    if not workers:
+        return Run(*timed(lambda: peak_until_exit(site.spawn("train", train_effort=effort))), [])
+    with closing(DaskCluster(site.folder / "dask")) as dask:
+        dask.grow_to(workers)
+        small.run("train", dask_address=dask.address)  # loads the kernels
+        idle = [peak_bytes(worker) for worker in dask.workers]
+        found = timed(lambda: peak_until_exit(site.spawn("train", train_effort=effort, dask_address=dask.address)))
+        return Run(*found, [peak_bytes(worker) - before for worker, before in zip(dask.workers, idle, strict=True)])
