@@ -5,7 +5,7 @@ COPY app app
 COPY models models
 COPY migrations migrations
 RUN python -m venv /opt/penchant \
- && /opt/penchant/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]"
+ && /opt/penchant/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3,dask]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home penchant \

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+COMPOSE := docker compose $(if $(SCALE),--file docker-compose.yml --file docker-compose.scale.yml)
 
 .PHONY: install demo test lint bench constraints up down secrets
 
@@ -29,16 +30,16 @@ constraints:
 	$$fresh/bin/pip freeze --exclude penchant > constraints.txt
 
 up: secrets
-	docker compose up --build --detach --wait
-	@echo "Penchant is at http://$$(docker compose port api 8000). Its key is PENCHANT_ADMIN_KEY in .env."
+	$(COMPOSE) up --build --detach --wait --remove-orphans
+	@echo "Penchant is at http://$$($(COMPOSE) port $(if $(SCALE),proxy,api) 8000). Its key is PENCHANT_ADMIN_KEY in .env."
 
 down:
-	docker compose down
+	docker compose down --remove-orphans
 
 # Adds the secrets that .env lacks, and keeps all that it has.
 secrets:
 	@umask 077 && touch .env && chmod 600 .env
-	@for name in POSTGRES_PASSWORD PENCHANT_ADMIN_KEY; do \
+	@for name in POSTGRES_PASSWORD PENCHANT_ADMIN_KEY S3_SECRET_KEY; do \
 	  grep -q "^$$name=." .env || printf '\n%s=%s\n' $$name $$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n') >> .env; \
 	done
 

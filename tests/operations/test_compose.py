@@ -9,20 +9,14 @@ import sys
 import psycopg
 import pytest
 import yaml
-from dotenv import dotenv_values
 from psycopg import sql
 
-from tests.operations.tools import ROOT, bearer
+from tests.operations.tools import ROOT, bearer, make_secrets
 from tests.support import world
 from tests.support.server import Server, free_port, wait_for
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 COMPOSE = (ROOT / "docker-compose.yml").read_text()
-
-
-def make_secrets(folder):
-    subprocess.run(["make", "--silent", "--file", ROOT / "Makefile", "secrets"], cwd=folder, check=True)
-    return dotenv_values(folder / ".env")
 
 
 def services(variables):

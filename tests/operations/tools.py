@@ -13,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from dotenv import dotenv_values
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.server import wait_for
@@ -121,3 +122,8 @@ def halted_worker(site, step, **settings):
             yield worker
         finally:
             worker.kill()
+
+
+def make_secrets(folder):
+    subprocess.run(["make", "--silent", "--file", ROOT / "Makefile", "secrets"], cwd=folder, check=True)
+    return dotenv_values(folder / ".env")

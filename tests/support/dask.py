@@ -1,11 +1,10 @@
 """A real Dask scheduler and one-thread worker processes on 127.0.0.1."""
 
-import subprocess
 import sys
 
 from distributed import Client
 
-from tests.support.server import Process, free_port, wait_for
+from tests.support.server import free_port, start, wait_for
 
 ON_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -36,8 +35,4 @@ class DaskCluster:
             process.kill()
 
     def _start(self, *arguments):
-        log = self.folder / f"dask-{len(self._started)}.log"
-        with log.open("w") as output:
-            command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
-            popen = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output, start_new_session=True)
-        self._started.append(Process(popen, log))
+        self._started.append(start([sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK], self.folder))

@@ -2,17 +2,17 @@
 
 import contextlib
 import os
-import subprocess
 
 import httpx
 
-from tests.support.server import Process, free_port, wait_for
+from tests.support.server import free_port, start, wait_for
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-id", "AWS_SECRET_ACCESS_KEY": "test-store-secret"}
+COMMAND = "server", "-s3", "-ip=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"
 
 
 class S3Server:
-    def __init__(self, folder):
+    def __init__(self, folder, command=COMMAND, keys=KEYS):
         self.folder = folder
         self.ports = {
             f"{part}.{kind}": free_port()
@@ -21,19 +21,10 @@ class S3Server:
         }
         self.url = f"http://127.0.0.1:{self.ports['s3.port']}"
         # With keys given, a client never asks a cloud's metadata address for them.
-        self.environment = KEYS | {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
-        options = ["-s3", "-ip=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.raftHashicorp"]
-        options += [
-            "-master.volumeSizeLimitMB=64",
-            "-volume.max=30",
-            *(f"-{name}={port}" for name, port in self.ports.items()),
-        ]
-        with (folder / "log").open("w") as log:
-            command = ["weed", "server", f"-dir={folder}", *options]
-            popen = subprocess.Popen(
-                command, cwd=folder, env=os.environ | KEYS, stdout=log, stderr=log, start_new_session=True
-            )
-        self.process = Process(popen, folder / "log")
+        self.environment = keys | {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
+        options = ["-master.raftHashicorp", "-master.volumeSizeLimitMB=64", "-volume.max=30", f"-dir={folder}"]
+        options += (f"-{name}={port}" for name, port in self.ports.items())
+        self.process = start(["weed", *command, *options], folder, os.environ | keys)
 
     def new_bucket(self, name):
         def made():

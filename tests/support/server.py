@@ -19,6 +19,8 @@ from penchant.store.locations import open_artifacts
 
 PATIENCE = 300  # the first start compiles the kernels
 
+_numbers = itertools.count()
+
 
 def free_port():
     with socket.socket() as probe:
@@ -35,6 +37,15 @@ def wait_for(condition, seconds=PATIENCE):
     return value
 
 
+def start(command, folder, environment=None):
+    """Starts a program in a process group of its own, with its output in a file."""
+    log = folder / f"process-{next(_numbers)}.log"
+    with log.open("w") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        words = list(map(str, command))
+        return Process(subprocess.Popen(words, env=environment, cwd=folder, start_new_session=True, **streams), log)
+
+
 def in_path(name):
     return quote(name, safe="").replace(".", "%2E")
 
@@ -46,7 +57,7 @@ class Site:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.settings = {"data_dir": folder / "data", "auto_train": False, "train_effort": "quick"} | settings
-        self._processes, self._numbers = [], itertools.count()
+        self._processes = []
 
     def environment(self, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PENCHANT_")}
@@ -73,15 +84,7 @@ class Site:
         return done
 
     def spawn(self, *arguments, **settings):
-        """Starts a command in a process group of its own."""
-        log = self.folder / f"process-{next(self._numbers)}.log"
-        command = [sys.executable, "-m", "penchant", *map(str, arguments)]
-        with log.open("w") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            env = self.environment(**settings)
-            process = Process(
-                subprocess.Popen(command, env=env, cwd=self.folder, start_new_session=True, **streams), log
-            )
+        process = start([sys.executable, "-m", "penchant", *arguments], self.folder, self.environment(**settings))
         self._processes.append(process)
         return process
 
