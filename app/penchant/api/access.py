@@ -37,6 +37,14 @@ def _names_loopback(authority: bytes) -> bool:
         return False
 
 
+def header(request: Request, name: bytes) -> str:
+    """The first value, or an empty one. `request.headers` takes several times as long."""
+    for sent, value in request.scope["headers"]:
+        if sent == name:
+            return str(value, "latin-1")
+    return ""
+
+
 def require(held: Scope, needed: Scope) -> None:
     if _RANK[held] < _RANK[needed]:
         raise Forbidden(f"this needs a key with the scope `{needed}`, and the key sent has `{held}`")
@@ -52,7 +60,7 @@ class Access:
     async def scope_of(self, request: Request, sent: str | None = None) -> Scope:
         """What the request may do, by the key whose digest is given, or else by its Authorization header."""
         if sent is None:
-            scheme, _, key = request.headers.get("authorization", "").partition(" ")
+            scheme, _, key = header(request, b"authorization").partition(" ")
             sent = keys.digest(key.strip()) if scheme.lower() == "bearer" else ""
         if self._admin and hmac.compare_digest(sent, self._admin):  # with no query, so /metrics works in an outage
             return "admin"

@@ -1,17 +1,20 @@
 """The route class that every router uses: it checks the key, then the body's size and form, before anything else."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Send
+from starlette.types import Scope as Connection
 
 from penchant import limits
-from penchant.api.access import Access, require
+from penchant.api import shortcut
+from penchant.api.access import Access, header, require
 from penchant.errors import Busy, Invalid, TooLarge, UnsupportedType
 from penchant.schemas.fields import check_id
 from penchant.schemas.keys import Scope
@@ -38,6 +41,7 @@ class Call(Request):
 
     key_scope: Scope
     size = 0  # of the body, as far as it is held in memory
+    _ended = False
     _read: bytes | None = None
     _parsed: Any = None
 
@@ -56,25 +60,21 @@ class Call(Request):
         return access
 
     async def chunks(self, most: int) -> AsyncIterator[bytes]:
-        too_large = TooLarge(f"the body is larger than the limit of {most // 2**20} MiB")
-        if int(self.headers.get("content-length", 0)) > most:
-            raise too_large
+        self._check_length(most)
         size = 0
-        try:
-            async for chunk in self.stream():
-                size += len(chunk)
-                if size > most:
-                    raise too_large
-                yield chunk
-        except ClientDisconnect:
-            raise Invalid("the connection closed before the body's end") from None
+        while not self._ended:
+            chunk = await self._next_chunk()
+            _check_size(size := size + len(chunk), most)
+            yield chunk
 
     async def body(self) -> bytes:
         if self._read is None:
+            self._check_length(limits.BODY_BYTES)
             parts = []
-            async for chunk in self.chunks(limits.BODY_BYTES):
-                parts.append(chunk)
-                self.size += len(chunk)
+            while not self._ended:
+                parts.append(await self._next_chunk())
+                self.size += len(parts[-1])
+                _check_size(self.size, limits.BODY_BYTES)
                 if self.size > SMALL_BODY and sum(call.size for call in _waiting) > limits.WAITING_BYTES:
                     raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
             self._read = b"".join(parts)
@@ -82,7 +82,7 @@ class Call(Request):
 
     async def json(self) -> Any:
         if self._parsed is None and (body := await self.body()):
-            if not self.headers.get("content-type", "").partition(";")[0].strip().lower().endswith(("/json", "+json")):
+            if not header(self, b"content-type").partition(";")[0].strip().lower().endswith(("/json", "+json")):
                 raise UnsupportedType("send the body as JSON, with the header `Content-Type: application/json`")
             try:
                 self._parsed = json.loads(body, object_hook=_bounded if len(body) > SMALL_BODY else None)
@@ -91,6 +91,22 @@ class Call(Request):
             except ValueError as error:
                 raise Invalid(f"body: not valid JSON: {error}") from None
         return self._parsed
+
+    def _check_length(self, most: int) -> None:
+        _check_size(int(header(self, b"content-length") or 0), most)
+
+    async def _next_chunk(self) -> bytes:
+        message = await self.receive()
+        if message["type"] == "http.disconnect":
+            raise Invalid("the connection closed before the body's end")
+        self._ended = not message.get("more_body")
+        chunk: bytes = message.get("body", b"")
+        return chunk
+
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise TooLarge(f"the body is larger than the limit of {most // 2**20} MiB")
 
 
 def _bounded(fields: dict[str, Any]) -> dict[str, Any]:
@@ -106,27 +122,38 @@ def needs(scope: Scope | Literal["nothing"]) -> dict[str, Any]:
 
 
 class Route(APIRoute):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._needed = (self.openapi_extra or {})["x-scope"]
+        if shortcut.suits(self):
+            self.app = self._by_shortcut
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        needed = (self.openapi_extra or {})["x-scope"]
 
         async def guarded(request: Request) -> Response:
-            call = Call(request.scope, request.receive)
-            if needed == "nothing":
-                return await handle(call)
-            if len(_waiting) >= limits.WAITING_REQUESTS:
-                raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
-            _waiting.add(call)
-            try:
-                call.key_scope = await call.access.scope_of(call)
-                require(call.key_scope, needed)
-                if self.body_field:
-                    await call.json()
-                return await handle(call)
-            finally:
-                _waiting.remove(call)
+            return await self._guarded(Call(request.scope, request.receive), handle)
 
         return guarded
+
+    async def _by_shortcut(self, scope: Connection, receive: Receive, send: Send) -> None:
+        response = await self._guarded(Call(scope, receive), partial(shortcut.handle, self))
+        await response(scope, receive, send)
+
+    async def _guarded(self, call: Call, handle: Callable[[Request], Awaitable[Response]]) -> Response:
+        if self._needed == "nothing":
+            return await handle(call)
+        if len(_waiting) >= limits.WAITING_REQUESTS:
+            raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
+        _waiting.add(call)
+        try:
+            call.key_scope = await call.access.scope_of(call)
+            require(call.key_scope, self._needed)
+            if self.body_field:
+                await call.json()
+            return await handle(call)
+        finally:
+            _waiting.remove(call)
 
 
 def resource(tag: str) -> APIRouter:

@@ -1,0 +1,51 @@
+"""Calls simple endpoints without FastAPI's dependency solver, which costs more than storing a rating does.
+
+Their parameters and answers are validated by the same fields, which FastAPI built from the endpoint's signature.
+"""
+
+import inspect
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError, ResponseValidationError
+from fastapi.routing import APIRoute
+
+_NO_BODY = {"type": "missing", "loc": ("body",), "msg": "Field required"}
+
+
+def suits(route: APIRoute) -> bool:
+    """Whether the endpoint is a coroutine of the request, the path's parameters and at most one required body."""
+    takes = route.dependant
+    known = {takes.request_param_name, *(field.name for field in takes.path_params + takes.body_params[:1])}
+    return (
+        inspect.iscoroutinefunction(route.endpoint)
+        and known == set(inspect.signature(route.endpoint).parameters)
+        and all(field.field_info.is_required() for field in takes.body_params)
+        and not takes.dependencies
+    )
+
+
+async def handle(route: APIRoute, request: Request) -> Response:
+    takes, body = route.dependant, None
+    arguments: dict[str, Any] = {str(takes.request_param_name): request}
+    causes: list[dict[str, Any]] = []
+    for field in takes.path_params:
+        arguments[field.name], found = field.validate(request.path_params[field.name], loc=("path", field.name))
+        causes += found
+    for field in takes.body_params:
+        if (body := await request.json()) is None and not await request.body():
+            raise RequestValidationError([*causes, _NO_BODY])
+        arguments[field.name], found = field.validate(body, loc=("body",))
+        causes += found
+    if causes:
+        raise RequestValidationError(causes, body=body)
+    answer = await route.endpoint(**arguments)
+    return answer if isinstance(answer, Response) else _serialised(route, answer)
+
+
+def _serialised(route: APIRoute, answer: object) -> Response:
+    assert route.response_field
+    checked, causes = route.response_field.validate(answer, loc=("response",))
+    if causes:
+        raise ResponseValidationError(causes)
+    return Response(route.response_field.serialize_json(checked), route.status_code or 200, None, "application/json")
