@@ -16,6 +16,7 @@ from penchant.schemas.serving import (
 )
 from penchant.serving import answers
 from penchant.serving.answers import Document
+from penchant.serving.service import ListAsk
 
 router = resource("lists")
 recommend_query, list_query = QueryOf(RecommendQuery), QueryOf(ListQuery)
@@ -32,10 +33,7 @@ async def recommend(call: Call, user: PathId) -> Response:
     """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
     query = recommend_query(call)
     _guard_ratings(call, user, query)
-    spelled = call.scope["query_string"]
-    body = await call.service.answer(
-        (user,), query, lambda scene: answers.recommend_json(scene, user, query, spelled), slow=_slow(query)
-    )
+    body = await call.service.recommend(ListAsk(user, query, call.scope["query_string"]), slow=_slow(query))
     return Response(body, media_type="application/json")
 
 

@@ -1,7 +1,9 @@
 """Predictions and lists, as plain data in the shape of their schemas."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from pydantic_core import to_json
 
 from penchant import metrics
 from penchant.schemas.serving import ListOptions, Occasion, RankingOptions, RecommendRequest
+from penchant.serving.profiles import Rendered
 from penchant.serving.scene import Scene
 from penchant_models.data import IdMap, Indices
 from penchant_models.lists import Query, Ranked, Taste
@@ -27,8 +30,7 @@ def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
         [row.context or {} for row in asked] if any(row.context for row in asked) else None,
     )
     sources = scene.sources(found.source)
-    for source in set(sources):
-        metrics.ANSWERS[source].inc(sources.count(source))
+    _count(sources)
     columns = scene.shown(found.rating), scene.shown(found.low), scene.shown(found.high), sources
     predictions = [
         {"user": row.user, "item": row.item, "rating": rating, "low": low, "high": high, "source": source}
@@ -38,18 +40,26 @@ def predict(scene: Scene, asked: Sequence[Occasion]) -> Document:
 
 
 def recommend(scene: Scene, user: str | None, options: RankingOptions) -> Document:
-    return _ranked(scene, user, [scene.taste(user)], options)
+    return _listing(scene, user, _ranked(scene, [scene.taste(user)], options))
 
 
-def recommend_json(scene: Scene, user: str, options: RankingOptions, spelled: bytes) -> bytes:
+def recommend_json(scene: Scene, users: Sequence[str], options: RankingOptions, spelled: bytes) -> list[bytes]:
     """`recommend` as JSON, reused while the user, the items, the version and the options as `spelled` hold."""
-    key, stamp = (user, hashlib.blake2s(spelled).digest()), (scene.history(user).revision, scene.edition.serial)
-    if cached := scene.profiles.lists.get(key, stamp):
-        metrics.CACHE["hit"].inc()
-        _count(cached[1])
-        return cached[0]
-    answer = recommend(scene, user, options)
-    return scene.profiles.lists.put(key, stamp, (to_json(answer), _source(answer["items"])))[0]
+    cache, digest = scene.profiles.lists, hashlib.blake2s(spelled).digest()
+    stamps = {user: (scene.history(user).revision, scene.edition.serial) for user in users}
+    found = {user: cached for user, stamp in stamps.items() if (cached := cache.get((user, digest), stamp))}
+    missing = [user for user in stamps if user not in found]
+    metrics.CACHE["hit"].inc(len(users) - len(missing))
+    if len(missing) > 1 and not options.explain:
+        metrics.CACHE["miss"].inc(len(missing))
+        fresh = recommend_each(scene, missing, options)
+    else:
+        fresh = [_ranked(scene, [scene.taste(user)], options) for user in missing]
+    for user, entries in zip(missing, fresh, strict=True):
+        rendered = Rendered(to_json(_listing(scene, user, entries)), _source(entries))
+        found[user] = cache.put((user, digest), stamps[user], rendered)
+    _count(found[user].source for user in users)
+    return [found[user].body for user in users]
 
 
 def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
@@ -58,9 +68,8 @@ def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
         tastes = [scene.what_if(request.user, request.ratings, request.features)]
     else:
         tastes = [scene.taste(user) for user in dict.fromkeys(request.users or ())] or [scene.taste(request.user)]
-    return _ranked(
+    entries = _ranked(
         scene,
-        request.user,
         tastes,
         request,
         candidates=None if request.candidates is None else _known(scene, request.candidates),
@@ -68,13 +77,18 @@ def recommend_for(scene: Scene, request: RecommendRequest) -> Document:
         context=request.context,
         group=request.group,
     )
+    _count([_source(entries)])
+    return _listing(scene, request.user, entries)
 
 
 def recommend_each(scene: Scene, users: Sequence[str], options: RankingOptions) -> list[list[Document]]:
     """The entries that `recommend` gives each of these users, worked out together."""
     query = _ranking_query(scene, options)
-    found = scene.recommender.top_for_each(scene.ratings(users), query) if users else ()
-    return [_entries(scene, ranked) for ranked in found]
+    if not users:
+        return []
+    pages = scene.recommender.top_for_each(scene.ratings(users), query)
+    entries = iter(_entries(scene, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
+    return [list(islice(entries, len(page.items))) for page in pages]
 
 
 def similar(scene: Scene, item: str, options: ListOptions) -> Document:
@@ -84,15 +98,17 @@ def similar(scene: Scene, item: str, options: ListOptions) -> Document:
 
 
 def onboard(scene: Scene, user: str | None, taste: Taste, options: ListOptions) -> Document:
-    entries = _entries(scene, scene.recommender.questions(taste, _query(scene, options)))
+    return _listing(scene, user, _entries(scene, scene.recommender.questions(taste, _query(scene, options))))
+
+
+def _listing(scene: Scene, user: str | None, entries: list[Document]) -> Document:
     return {"user": user, "model_version": scene.edition.version, "items": entries}
 
 
-def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: RankingOptions, **more: Any) -> Document:
+def _ranked(scene: Scene, tastes: list[Taste], options: RankingOptions, **more: Any) -> list[Document]:
     query = _ranking_query(scene, options, **more)
     ranked = scene.recommender.top(tastes, query)
     entries = _entries(scene, ranked)
-    _count(_source(entries))
     if options.explain:
         for entry, reasons in zip(entries, scene.recommender.explain(tastes[0], ranked.items, query), strict=True):
             ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
@@ -100,16 +116,17 @@ def _ranked(scene: Scene, user: str | None, tastes: list[Taste], options: Rankin
                 _named(scene, reason.item) | {"rating": rating, "weight": reason.weight}
                 for reason, rating in zip(reasons, ratings, strict=True)
             ]
-    return {"user": user, "model_version": scene.edition.version, "items": entries}
+    return entries
 
 
 def _source(entries: list[Document]) -> str | None:
     return entries[0]["source"] if entries else None
 
 
-def _count(source: str | None) -> None:
-    if source:
-        metrics.ANSWERS[source].inc()
+def _count(sources: Iterable[str | None]) -> None:
+    for source, count in Counter(sources).items():
+        if source:
+            metrics.ANSWERS[source].inc(count)
 
 
 def _query(scene: Scene, options: ListOptions, **more: Any) -> Query:

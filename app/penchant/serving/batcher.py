@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
+from penchant.errors import Unavailable
+
 Ask = TypeVar("Ask")
 Answer = TypeVar("Answer")
 
@@ -33,11 +35,16 @@ class Batcher(Generic[Ask, Answer]):
         loop = asyncio.get_running_loop()
         while self._waiting:
             taken, self._waiting = self._waiting[:MOST_AT_ONCE], self._waiting[MOST_AT_ONCE:]
-            try:
-                answers = await loop.run_in_executor(self._thread, self._work, [ask for ask, _ in taken])
-            except Exception as error:
-                answers = [error] * len(taken)
+            answers = await loop.run_in_executor(self._thread, self._attempt, [ask for ask, _ in taken])
             for (_, future), answer in zip(taken, answers, strict=True):
                 if not future.cancelled():
                     future.set_result(answer)
         self._draining = None
+
+    def _attempt(self, asks: list[Ask]) -> Sequence[Answer | Exception]:
+        try:
+            return self._work(asks)
+        except Exception as error:
+            if len(asks) == 1 or isinstance(error, Unavailable):
+                return [error] * len(asks)
+            return [self._attempt([ask])[0] for ask in asks]  # so that only the culprit fails

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
@@ -18,6 +18,11 @@ from penchant_models.recommender import Recommender
 Value = TypeVar("Value")
 
 ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    source: str | None  # of its entries
 
 
 class Stamped(Generic[Value]):
@@ -50,7 +55,7 @@ class Profiles:
     def __init__(self, most_bytes: int) -> None:
         self._histories = Stamped(most_bytes // 3, _history_bytes)
         self._tastes: Stamped[Taste] = Stamped(most_bytes // 3, lambda taste: taste.nbytes)
-        self.lists: Stamped[tuple[bytes, str | None]] = Stamped(most_bytes // 3, lambda entry: len(entry[0]))
+        self.lists: Stamped[Rendered] = Stamped(most_bytes // 3, lambda rendered: len(rendered.body))
 
     def histories(self, conn: Connection, heads: Mapping[str, Head]) -> dict[str, History]:
         found = {user: old for user, head in heads.items() if (old := self._histories.get(user, head.revision))}
