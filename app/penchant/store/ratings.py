@@ -1,9 +1,9 @@
 """Writing, listing and deleting ratings."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import chain, compress
-from typing import Any, NamedTuple, Self
+from collections.abc import Container, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple, Self
 
 from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal, select, update
 
@@ -12,13 +12,10 @@ from penchant.errors import Invalid
 from penchant.schemas.fields import Written, context_text, parse_context
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
 from penchant.store import items, paging, state, tables, users
+from penchant.store.merging import Arrivals, Key, Merged, Value, merge
 from penchant.store.sql import insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
-
-Key = tuple[int, int, str]  # user, item, context
-Value = tuple[float, int]  # rating, time
-Columns = tuple[Sequence[int], Sequence[int], Sequence[str], Sequence[float], Sequence[int]]  # of keys and values
 
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
@@ -73,67 +70,44 @@ def _refusal(batch: Batch, now: state.State) -> Invalid | None:
 
 def _store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
-    names = set().union(*(batch.users for batch in batches))
+    names = set(chain.from_iterable(batch.users for batch in batches))
     known = users.lock(conn, names)
-    user_keys = known | users.create(conn, {name: {} for name in names - known.keys()})
+    newcomers = users.create(conn, {name: {} for name in names - known.keys()})
+    rows = _keyed(batches, known | newcomers, item_keys)
+    merged = merge(rows, _stored(conn, rows, set(known.values())))
+    _save(conn, merged)
+    created = len(merged.created[0])
+    state.count(conn, Totals(created, len(newcomers), new_items, created + len(merged.updated)))
+    return merged.written
 
-    pairs = {
-        known[user] * _SPAN + item_keys[item]
-        for batch in batches
-        for user, item in compress(zip(batch.users, batch.items, strict=True), map(known.__contains__, batch.users))
-    }
-    rows = conn.execute(_STORED, {"pairs": pairs}) if pairs else ()
-    stored = {(user, item, context): (value, time) for user, item, context, value, time in rows}
-    keyed = [_keyed(batch, user_keys, item_keys) for batch in batches]
-    created: list[list[Any]] = [list(chain.from_iterable(column)) for column in zip(*keyed, strict=True)]
-    updated = []
-    if not stored and len(set(zip(*created[:3], strict=True))) == sum(len(batch.users) for batch in batches):
-        written = [Written(created=len(batch.users)) for batch in batches]  # no row meets another
-    else:
-        pending: dict[Key, Value] = {}
-        written = [_decide(batch, columns, stored, pending) for batch, columns in zip(batches, keyed, strict=True)]
-        fresh = (key + value for key, value in pending.items() if key not in stored)
-        created = list(map(list, zip(*fresh, strict=True)))
-        updated = [
-            {"u": key[0], "i": key[1], "c": key[2], "value": pending[key][0], "rated_at": pending[key][1]}
-            for key in stored.keys() & pending.keys()
-        ]
 
-    owners = created[0] if created else []
+def _keyed(batches: Sequence[Batch], user_keys: Mapping[str, int], item_keys: Mapping[str, int]) -> Arrivals:
+    return Arrivals(
+        [user_keys[user] for batch in batches for user in batch.users],
+        [item_keys[item] for batch in batches for item in batch.items],
+        [context for batch in batches for context in batch.contexts],
+        [value for batch in batches for value in batch.values],
+        [batch.arrived if time is None else time for batch in batches for time in batch.times],
+        [time for batch in batches for time in batch.times],
+        [len(batch.users) for batch in batches],
+    )
+
+
+def _stored(conn: Connection, rows: Arrivals, known_users: Container[int]) -> dict[Key, Value]:
+    """The ratings of the rows' pairs, in any context."""
+    pairs = {user * _SPAN + item for user, item in zip(rows.users, rows.items, strict=True) if user in known_users}
+    found = conn.execute(_STORED, {"pairs": pairs}).all() if pairs else ()
+    return {(user, item, context): (value, time) for user, item, context, value, time in found}
+
+
+def _save(conn: Connection, merged: Merged) -> None:
+    owners = merged.created[0]
     if owners:
-        insert_columns(conn, ratings, [*created, [clock.now()] * len(owners)])
-    if updated:
-        conn.execute(_UPDATE, updated)
-    users.touch(conn, {row["u"]: 0 for row in updated} | Counter(owners))
-    state.count(conn, Totals(len(owners), len(user_keys) - len(known), new_items, len(owners) + len(updated)))
-    return written
-
-
-def _keyed(batch: Batch, user_keys: Mapping[str, int], item_keys: Mapping[str, int]) -> Columns:
-    owners, subjects = list(map(user_keys.__getitem__, batch.users)), list(map(item_keys.__getitem__, batch.items))
-    times = [batch.arrived if time is None else time for time in batch.times]
-    return owners, subjects, batch.contexts, batch.values, times
-
-
-def _decide(batch: Batch, columns: Columns, stored: Mapping[Key, Value], pending: dict[Key, Value]) -> Written:
-    """Adds the batch's winning rows to `pending`. The newest time wins, and on a tie the later arrival."""
-    keys, times = zip(*columns[:3], strict=True), columns[4]
-    winners: dict[Key, int] = {}
-    for row, key in enumerate(keys):
-        if times[row] >= times[winners.setdefault(key, row)]:
-            winners[key] = row
-
-    created = updated = 0
-    for key, row in winners.items():
-        new, old = (batch.values[row], times[row]), pending.get(key) or stored.get(key)
-        if old is None:
-            created += 1
-        elif new[1] < old[1] or new == old or (new[0] == old[0] and batch.times[row] is None):
-            continue
-        else:
-            updated += 1
-        pending[key] = new
-    return Written(created=created, updated=updated, unchanged=len(times) - created - updated)
+        insert_columns(conn, ratings, [*merged.created, [clock.now()] * len(owners)])
+    if merged.updated:
+        names = "u", "i", "c", "value", "rated_at"
+        conn.execute(_UPDATE, [dict(zip(names, key + new, strict=True)) for key, new in merged.updated.items()])
+    users.touch(conn, {user: 0 for user, _, _ in merged.updated} | Counter(owners))
 
 
 def page(conn: Connection, query: RatingsQuery) -> Ratings:
