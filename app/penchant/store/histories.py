@@ -9,17 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Connection,
-    Row,
-    bindparam,
-    case,
-    cast,
-    func,
-    select,
-)
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, bindparam, case, cast, func, select
 
 from penchant.schemas.fields import parse_context
 from penchant.store.sql import Textual, among
@@ -49,20 +39,17 @@ def _joined(column: ColumnElement[Any]) -> ColumnElement[str]:
     return func.aggregate_strings(Textual(column), ",")
 
 
-_HISTORIES = (
-    select(
-        *users.c["id", "revision", "features"],
-        _joined(ratings.c.item_key),
-        _joined(cast(func.round(ratings.c.value * VALUE_UNITS), BigInteger)),
-        _joined(ratings.c.rated_at),
-        func.aggregate_strings(ratings.c.context, "\n"),
-    )
-    .outerjoin(ratings)
-    .group_by(users.c.key)
-)
-_BY_ID = _HISTORIES.where(among(users.c.id, "ids"))
+_HISTORIES = select(
+    *users.c["id", "revision", "features"],
+    _joined(ratings.c.item_key),
+    _joined(cast(func.round(ratings.c.value * VALUE_UNITS), BigInteger)),
+    _joined(ratings.c.rated_at),
+    func.aggregate_strings(ratings.c.context, "\n"),
+).outerjoin(ratings)
+# Each is grouped first by the column that finds its users, or SQLite would sort all their ratings.
+_BY_ID = _HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id, users.c.key)
 _LATE = _joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
-_BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).order_by(users.c.key)
+_BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
 _RATERS = select(_joined(users.c.key), _joined(users.c.ratings)).where(users.c.ratings > 0)
 _HEADS = select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
 
