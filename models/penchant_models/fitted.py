@@ -172,13 +172,12 @@ class RatingModel:
 
     def scores(self, line: Line, items: Indices) -> Floats:
         scores = np.empty(len(items), np.float32)
-        vectors, added = self._tables[:2]
-        scoring.score(vectors, added, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
+        scoring.score(*self.item_tables, np.ascontiguousarray(items, np.int32), line.vector[None], line.offset, scores)
         return scores
 
     def highest(self, line: Line, passing: Mask, count: int) -> Indices:
         """The `count` passing items that score highest, the least first. If fewer pass, it starts with −1s."""
-        return ceilings.highest(self._tables[:2], self._extents, line.vector[None], passing, count)
+        return ceilings.highest(self.item_tables, self._extents, line.vector[None], passing, count)
 
     def _lookup(self, trained: Floats, others: Floats, items: Indices) -> Floats:
         outside = (items < 0) | (items >= len(trained))
@@ -190,16 +189,19 @@ class RatingModel:
         return rows
 
     @cached_property
-    def _tables(self) -> folding.Tables:
+    def item_tables(self) -> tuple[Floats, Floats]:
         """Read-only, as mapped arrays are, so that fresh and loaded models share one compiled signature."""
+        return read_only(self.vectors), read_only(self.added)
+
+    @cached_property
+    def _tables(self) -> folding.Tables:
         settings, users = self.settings, np.zeros((folding.STRETCH + 1, self.width), np.float32)
         users[[folding.AROUND_MEAN, folding.OF_MEAN]] = self.user_variances
         users[folding.AROUND_MEAN, USER_BIAS] /= settings.bias_shrinkage
         users[folding.AROUND_MEAN, ITEM_BIAS:] /= settings.shrinkage
         users[folding.LIFT, : len(settings.lift)] = settings.lift
         users[folding.STRETCH, : len(settings.stretch)] = settings.stretch
-        vectors, added, variances = read_only(self.vectors), read_only(self.added), read_only(self.variances)
-        return vectors, added, variances, read_only(self.implicit), read_only(users)
+        return *self.item_tables, read_only(self.variances), read_only(self.implicit), read_only(users)
 
     @cached_property
     def _extents(self) -> tuple[Indices, Floats, Floats]:

@@ -16,6 +16,8 @@ from penchant_models.ranking.scoring import Group, Scorer, Taste, taste
 
 __all__ = ["Query", "Ranked", "Taste", "taste", "top", "top_for_each"]
 
+WORTH_SHARDING = 20_000  # ratings
+
 
 def top(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> Ranked:
     """One page of the list of a user, or of a group."""
@@ -40,14 +42,17 @@ def top(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Quer
 
 def top_for_each(ranker: Ranker, model: RatingModel, ratings: Ratings, query: Query) -> list[Ranked]:
     """What `top` gives each user of `ratings`, on every core."""
-    blocks = shards.run(
-        lambda span: batch.pages(ranker, model, ratings.of_users(*span), query), shards.split(ratings.offsets)
-    )
-    pages = (page for block in blocks for page in block)
-    return [
-        page or top(ranker, model, [taste(ranker, model, ratings.of_users(user, user + 1))], query)
-        for user, page in enumerate(pages)
-    ]
+
+    def lists_of(some: Ratings) -> list[Ranked]:
+        return [
+            page or top(ranker, model, [taste(ranker, model, some.of_users(user, user + 1))], query)
+            for user, page in enumerate(batch.pages(ranker, model, some, query))
+        ]
+
+    if len(ratings) < WORTH_SHARDING:
+        return lists_of(ratings)
+    blocks = shards.run(lambda span: lists_of(ratings.of_users(*span)), shards.split(ratings.offsets))
+    return [page for block in blocks for page in block]
 
 
 def _group(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> Group:

@@ -8,6 +8,7 @@
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs, Mask
+from penchant_models.kernels.algebra import add
 from penchant_models.kernels.heap import replace_least
 from penchant_models.kernels.lanes import kernel, step
 
@@ -23,37 +24,49 @@ Terms = tuple[Indices, Floats, float]  # a history's items, their weight in each
 
 
 @kernel
+def _add_patterns(terms: Terms, patterns: Patterns, sums: Floats) -> None:
+    """The low-rank term: the history is summed into a taste, which lifts every item of the head."""
+    (items, weights, _), (head, slots, inward, outward) = terms, patterns
+    bands, lifts = np.zeros((len(RANKS), RANKS[-1]), np.float32), np.zeros(len(head), np.float32)
+    for term, item in enumerate(items):
+        if item < len(slots) and slots[item] >= 0:
+            for band in range(len(RANKS)):
+                add(bands, band, inward, slots[item], weights[term, MATRICES + band])
+    taste = np.zeros(RANKS[-1], np.float32)
+    for band, rank in enumerate(RANKS):
+        for factor in range(rank):
+            taste[factor] += bands[band, factor]
+    for factor, weight in enumerate(taste):
+        for slot in range(len(head)):
+            lifts[slot] += weight * outward[factor, slot]
+    for slot, item in enumerate(head):
+        sums[np.uint32(item)] += lifts[slot]
+
+
+@kernel
 def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> int:
     """Fills `sums`, and says how many additions that took."""
-    (items, weights, _), (starts, columns, values), (head, slots, inward, outward) = terms, table, patterns
-    trained, additions = len(slots), len(head)
-    taste, spread = np.zeros(len(outward), np.float32), np.zeros(len(head), np.float32)
+    (items, weights, _), (starts, columns, values) = terms, table
+    trained, additions = len(patterns[1]), len(patterns[0])
     for term, item in enumerate(items):
-        if item >= trained:
-            continue
-        for matrix in range(MATRICES):
+        for matrix in range(MATRICES if item < trained else 0):
             weight = weights[term, matrix]
             first, last = starts[MATRICES * item + matrix], starts[MATRICES * item + matrix + 1]
             additions += last - first
             for at in range(np.uintp(first), np.uintp(last)):
                 sums[np.uint32(columns[at])] += weight * values[at]
-        slot = slots[item]
-        if slot >= 0:
-            for band, rank in enumerate(RANKS):
-                for factor in range(rank):
-                    taste[factor] += weights[term, MATRICES + band] * inward[slot, factor]
-    for factor, weight in enumerate(taste):
-        for slot in range(len(head)):
-            spread[slot] += weight * outward[factor, slot]
-    for slot, item in enumerate(head):
-        sums[np.uint32(item)] += spread[slot]
+    _add_patterns(terms, patterns, sums)
     return additions
 
 
 @step
 def _affinity(item: int, total: np.float32, share: float, prior: Prior) -> float:
-    popularity, appeal, order = prior
-    row = np.uintp(item if item < len(order) else len(order))
+    return _affinity_at(np.uintp(min(item, len(prior[2]))), total, share, prior)
+
+
+@step
+def _affinity_at(row: np.uintp, total: np.float32, share: float, prior: Prior) -> float:
+    popularity, appeal, _ = prior
     return appeal[row] * (np.float32(share) * popularity[row] + max(total, np.float32(0)))  # type: ignore[no-any-return]
 
 
@@ -129,7 +142,7 @@ def strongest(
             sums[item] = 0
     else:
         for item in range(trained):  # apart from the offers, so that it vectorises
-            value = _affinity(item, sums[item], share, prior)
+            value = _affinity_at(np.uintp(item), sums[item], share, prior)
             sums[item] = value if sums[item] > 0 else SKIPPED
         for item in range(trained):
             if sums[item] * most_boost > values[0] and sums[item] > 0:

@@ -27,7 +27,7 @@ def discount(affinities: Floats, predicted: Floats, matches: Floats, exponents: 
 @kernel
 def shortlist_each(
     ratings: tuple[Longs, Indices, Floats, Longs],
-    weighing: tuple[Levels, Floats],
+    weighing: tuple[Levels, Floats, float],
     links: tuple[Table, Patterns, Prior],
     content: tuple[Table, Table, int],
     vectors: tuple[Floats, Floats, Floats],
@@ -35,18 +35,24 @@ def shortlist_each(
     sieve: tuple[Floats, Mask, Floats],
     found: tuple[Indices, Floats, Floats, Floats],
 ) -> None:
-    """Fills a row of `found` for each user: unrated items, their scores, their raw predictions, and the ceiling."""
+    """Fills a row of `found` for each user: unrated items, their scores, their raw predictions, and the ceiling.
+
+    It passes over a user with too few items to choose from, a history beyond the rows of `shares`, or less than
+    `least_kept` of it in their profile.
+    """
     (offsets, rated, values, times), (trained, added, users), (sums, allowed, boost) = ratings, vectors, sieve
-    items, scores, predicted, ceilings = found
+    (levels, shares, least_kept), (items, scores, predicted, ceilings) = weighing, found
     for user in range(len(items)):
-        rows = slice(offsets[user], offsets[user + 1])
-        terms = profile(rated[rows], values[rows], times[rows], weighing[0], weighing[1])
+        rows, length = slice(offsets[user], offsets[user + 1]), offsets[user + 1] - offsets[user]
+        terms = profile(rated[rows], values[rows], times[rows], levels, shares)
+        if length >= len(shares) or len(terms[0]) < least_kept * length:
+            continue
         best, affinities = strongest(
             terms, links[0], links[1], links[2], sums, rated[rows], allowed, boost, items.shape[1]
         )
-        ceilings[user] = affinities[0]
         if best[0] < 0:
             continue
+        ceilings[user] = affinities[0]
         score(trained, added, best, users[user : user + 1], 0.0, predicted[user])
         discount(affinities, predicted[user], cosines(terms[0], terms[1], best, *content), exponents)
         for at in range(len(best)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from penchant_models.data import Ratings, read_only
+from penchant_models.data import Ratings
 from penchant_models.fitted import RatingModel
 from penchant_models.kernels.shortlists import shortlist_each
 from penchant_models.ranker import Ranker
@@ -20,24 +20,22 @@ def pages(ranker: Ranker, model: RatingModel, ratings: Ratings, query: Query) ->
         return [None] * ratings.n_users
     posterior, shape = model.solve(ratings), (ratings.n_users, count)
     items, scores, predicted = np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    ceilings = np.zeros(len(items), np.float32)
+    ceilings = np.full(len(items), np.inf, np.float32)
     shortlist_each(
         (ratings.offsets, ratings.items, ratings.values, ratings.times),
-        (ranker.levels.parts, ranker.shares),
+        (ranker.levels.parts, ranker.shares, 1 - AVERSE),
         ranker.arrays,
         ranker.content.parts,
-        (read_only(model.vectors), read_only(model.added), posterior.vectors),
+        (*model.item_tables, posterior.vectors),
         exponents(ranker, model),
         (scratch(ranker.size), *Sieve.of(query, ranker.size).arrays()),
         (items, scores, predicted, ceilings),
     )
-    order = np.lexsort((items, -scores))[:, query.offset : end]
-    page = np.arange(len(items))[:, None], order
-
-    users, lengths = ratings.users(), np.diff(ratings.offsets)
-    averse = np.bincount(users[ranker.levels.dislikes(ratings)], minlength=len(items)) > AVERSE * lengths
-    settled = (ceilings >= 0) & (scores[page][:, -1] > ceilings) & ~averse
-    settled[users[~current(ratings)]] = False
+    page = np.arange(len(items))[:, None], np.lexsort((items, -scores))[:, query.offset : end]
+    items, scores, predicted = items[page], scores[page], predicted[page]
+    settled = scores[:, -1] > ceilings
+    if len(ratings.context_table) > 1:
+        settled[ratings.users()[~current(ratings)]] = False
     sources = posterior.sources[:, None].repeat(query.n, axis=1)
-    found = map(Ranked, items[page], scores[page], model.link.rating(predicted[page]), sources)
+    found = map(Ranked, items, scores, model.link.rating(predicted), sources)
     return [one if done else None for one, done in zip(found, settled.tolist(), strict=True)]
