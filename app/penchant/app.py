@@ -8,16 +8,19 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from threadpoolctl import threadpool_limits
 
 from penchant import console, logs, settings
-from penchant.api import files, items, keys, lists, operations, predictions, problems, ratings, scrape, training, users
+from penchant.api import files, items, keys, lists, operations, predictions, ratings, scrape, training, users
 from penchant.api.access import Access
 from penchant.api.observer import Observer
 from penchant.api.openapi import completed
 from penchant.serving.service import Service
 from penchant.store.database import Database
 from penchant_models import selection
+
+YOUNG_OBJECTS = 20_000  # between collections. At Python's 700, the requests in flight alone would set them off.
 
 # Routes are matched in this order, so the busiest come first.
 ROUTERS = [
@@ -34,6 +37,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         selection.warm_up(training=False)
     threadpool_limits(1)
     gc.freeze()  # or every full collection walks all of Numba's objects, and stalls requests
+    gc.set_threshold(YOUNG_OBJECTS)
     yield {"service": Service(configured, db), "access": Access(configured, db)}
     db.close()
 
@@ -51,8 +55,8 @@ def create() -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    problems.install(app)
-    app.add_middleware(Observer, log_all=configured.log_requests)
+    # In place of FastAPI's layers for errors, telemetry and body limits, whose work Observer and the routes do.
+    app.middleware_stack = Observer(AsyncExitStackMiddleware(app.router), log_all=configured.log_requests)
     plain = app.openapi
     app.openapi = cache(lambda: completed(plain()))  # type: ignore[method-assign]
     return app

@@ -1,4 +1,4 @@
-"""Gives every request an id, times it, and logs those worth a line. It runs for every request, so it does little."""
+"""Gives every request an id, answers its error, times it, and logs it if it is worth a line. It has to be quick."""
 
 import itertools
 import logging
@@ -54,11 +54,10 @@ class Observer:
         try:
             await self._app(scope, receive, stamped)
         except Exception as error:
-            scope["error"] = error
-            if not status:
-                answer = await problems.respond(Request(scope), error)
-                await answer(scope, receive, stamped)
-            status = 500  # an answer that had begun is left unfinished, and the server breaks the connection
+            if status:  # an answer that has begun is left unfinished, and the server breaks the connection
+                status, scope["error"] = 500, error
+            else:
+                await problems.respond(Request(scope), error)(scope, receive, stamped)
         seconds = perf_counter() - started
         method = scope["method"] if scope["method"] in _METHODS else "other"
         route = getattr(scope.get("route"), "path_format", "other")

@@ -2,7 +2,7 @@
 
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
@@ -52,12 +52,7 @@ def describe(request: Request, error: Exception) -> Problem:
     return told
 
 
-async def respond(request: Request, error: Exception) -> Response:
+def respond(request: Request, error: Exception) -> Response:
     told = describe(request, error)
     headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(told.status)
     return Response(told.model_dump_json(), told.status, headers, MEDIA_TYPE)
-
-
-def install(app: FastAPI) -> None:
-    for kind in (PenchantError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, respond)

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.routing import Match
 from starlette.types import Receive, Send
 from starlette.types import Scope as Connection
 
@@ -125,8 +126,13 @@ class Route(APIRoute):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._needed = (self.openapi_extra or {})["x-scope"]
+        self._stem = self.path.partition("{")[0]
         if shortcut.suits(self):
             self.app = self._by_shortcut
+
+    def matches(self, scope: Connection) -> tuple[Match, Connection]:
+        """The router has a quick refusal like this only for its own class of route."""
+        return super().matches(scope) if self._stem in scope["path"] else (Match.NONE, {})
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
