@@ -1,13 +1,15 @@
 """Connections and transactions, with the same guarantees on SQLite and PostgreSQL."""
 
+import fcntl
+import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import filelock
 import pydantic_core
 from sqlalchemy import URL, Connection, bindparam, create_engine, event, exc, func, make_url, select, text
 
@@ -70,6 +72,18 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
+def _lock(descriptor: int) -> None:
+    """Until the file is closed."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.001)
+
+
 def share_snapshot(conn: Connection) -> str:
     """A name by which other connections to PostgreSQL can see this one's snapshot, for as long as it is open."""
     return str(conn.scalar(select(func.pg_export_snapshot())))
@@ -94,7 +108,6 @@ class Database:
         if self.file:
             event.listen(self.engine, "connect", _prepare_sqlite)
             self._thread_lock = threading.Lock()
-            self._file_lock = filelock.FileLock(f"{self.file}.lock")
 
     def peek(
         self,
@@ -175,7 +188,9 @@ class Database:
                     raise Unavailable("the database is busy with other writes")
                 held.callback(self._thread_lock.release)
                 try:
-                    held.enter_context(self._file_lock.acquire(WAIT_SECONDS, poll_interval=0.001))
+                    lock_file = os.open(f"{self.file}.lock", os.O_RDWR | os.O_CREAT, 0o644)
+                    held.callback(os.close, lock_file)
+                    _lock(lock_file)
                 except OSError as error:
                     raise _Outage(error, "the database cannot be locked for writing") from error
             yield

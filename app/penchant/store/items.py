@@ -10,7 +10,7 @@ from penchant.errors import Conflict, NotFound
 from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
 from penchant.schemas.fields import Written
 from penchant.store import edits, paging, state, users
-from penchant.store.sql import among
+from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import feature_names, items, ratings
 from penchant.store.tables import users as users_table
@@ -18,7 +18,7 @@ from penchant.store.tables import users as users_table
 SEARCH_WORDS = 20
 _BLANK: edits.Fields = {"title": None, "features": {}, "hidden": False}
 _SHOWN = select(items.c.key, items.c.id.label("item"), items.c.title, items.c.features, items.c.hidden)
-_KEYS = select(items.c.id, items.c.key).where(among(items.c.id, "ids"))
+_KEYS = Prepared(select(items.c.id, items.c.key).where(among(items.c.id, "ids")))
 
 
 class StoredItem(NamedTuple):
@@ -38,11 +38,11 @@ class Changes(NamedTuple):
 
 def ensure(conn: Connection, ids: Collection[str]) -> tuple[dict[str, int], int]:
     """The keys of these items, and how many of them had to be created."""
-    keys = dict(conn.execute(_KEYS, {"ids": ids}).all())
+    keys = dict(_KEYS(conn, ids=ids))
     if len(keys) == len(ids):
         return keys, 0
     state.lock(conn)
-    keys |= dict(conn.execute(_KEYS, {"ids": [name for name in ids if name not in keys]}).all())
+    keys |= dict(_KEYS(conn, ids=[name for name in ids if name not in keys]))
     created = _save(conn, {name: _BLANK for name in ids if name not in keys}, {})
     return keys | created, len(created)
 

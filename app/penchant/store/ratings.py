@@ -13,19 +13,18 @@ from penchant.schemas.fields import Written, context_text, parse_context
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
 from penchant.store import items, paging, state, tables, users
 from penchant.store.merging import Arrivals, Key, Merged, Value, merge
-from penchant.store.sql import insert_columns, listed
+from penchant.store.sql import Prepared, insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
 
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
-_STORED = select(*ratings.c["user_key", "item_key", "context", "value", "rated_at"]).join_from(
-    _pairs,
-    ratings,
-    and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span),
-)
-_UPDATE = update(ratings).where(
-    ratings.c.user_key == bindparam("u"), ratings.c.item_key == bindparam("i"), ratings.c.context == bindparam("c")
+_OF_PAIR = and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span)
+_STORED = Prepared(select(*ratings.primary_key, *ratings.c["value", "rated_at"]).join_from(_pairs, ratings, _OF_PAIR))
+_UPDATE = Prepared(
+    update(ratings)
+    .where(*(column == bindparam(f"its_{column.name}") for column in ratings.primary_key))
+    .values(value=bindparam("rating"), rated_at=bindparam("time"))
 )
 
 
@@ -96,7 +95,7 @@ def _keyed(batches: Sequence[Batch], user_keys: Mapping[str, int], item_keys: Ma
 def _stored(conn: Connection, rows: Arrivals, known_users: Container[int]) -> dict[Key, Value]:
     """The ratings of the rows' pairs, in any context."""
     pairs = {user * _SPAN + item for user, item in zip(rows.users, rows.items, strict=True) if user in known_users}
-    found = conn.execute(_STORED, {"pairs": pairs}).all() if pairs else ()
+    found = _STORED(conn, pairs=pairs) if pairs else ()
     return {(user, item, context): (value, time) for user, item, context, value, time in found}
 
 
@@ -105,8 +104,8 @@ def _save(conn: Connection, merged: Merged) -> None:
     if owners:
         insert_columns(conn, ratings, [*merged.created, [clock.now()] * len(owners)])
     if merged.updated:
-        names = "u", "i", "c", "value", "rated_at"
-        conn.execute(_UPDATE, [dict(zip(names, key + new, strict=True)) for key, new in merged.updated.items()])
+        names = "its_user_key", "its_item_key", "its_context", "rating", "time"
+        _UPDATE.for_each(conn, (dict(zip(names, key + new, strict=True)) for key, new in merged.updated.items()))
     users.touch(conn, {user: 0 for user, _, _ in merged.updated} | Counter(owners))
 
 

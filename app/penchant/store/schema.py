@@ -21,6 +21,7 @@ def migrate(settings: Settings) -> Database:
         settings.data_dir.chmod(0o700)
     db = Database(settings)
     if db.file:
+        db.file.parent.mkdir(parents=True, exist_ok=True)
         with db.sole_writer(), db.connect() as conn:
             db.file.chmod(0o600)
             conn.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -1,12 +1,15 @@
 """The few pieces of SQL that differ between SQLite and PostgreSQL."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, cast
 
+from pydantic_core import to_json
 from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, Text, TypeDecorator, bindparam, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.elements import ClauseElement
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import TableValuedAlias
 from sqlalchemy.types import NullType
@@ -15,12 +18,16 @@ _ROWS_AT_ONCE = 100
 _WORTH_STAGING = 1000
 
 
+def _as_list(values: Iterable[Any], dialect: Dialect) -> Any:
+    return to_json(list(values)).decode() if dialect.name == "sqlite" else list(values)
+
+
 class _List(TypeDecorator[Any]):
     impl = NullType
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        return json.dumps(list(value), ensure_ascii=False) if dialect.name == "sqlite" else list(value)
+        return _as_list(value, dialect)
 
 
 class _Numbers(FunctionElement[Any]):
@@ -85,31 +92,69 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS bigint)"
 
 
+class Prepared:
+    """A statement that is compiled once and runs on the driver's own cursor, several times as fast as by `execute`.
+
+    Rows come as the driver makes them. It is for `Database.write`, whose BEGIN has found out a dead connection.
+    """
+
+    def __init__(self, statement: ClauseElement) -> None:
+        self._statement = statement
+        self._forms: dict[str, tuple[str, Callable[[Mapping[str, Any]], Any]]] = {}
+
+    def __call__(self, conn: Connection, **values: Any) -> Sequence[Any]:
+        text, parameters = self._form(conn.dialect)
+        with closing(conn.connection.cursor()) as cursor:
+            cursor.execute(text, parameters(values))
+            return cursor.fetchall() if cursor.description else ()
+
+    def for_each(self, conn: Connection, rows: Iterable[Mapping[str, Any]]) -> None:
+        text, parameters = self._form(conn.dialect)
+        with closing(conn.connection.cursor()) as cursor:
+            cursor.executemany(text, [parameters(row) for row in rows])
+
+    def _form(self, dialect: Dialect) -> tuple[str, Callable[[Mapping[str, Any]], Any]]:
+        """The SQL, and the way from values by name to the driver's parameters."""
+        if dialect.name not in self._forms:
+            compiled = cast(SQLCompiler, self._statement.compile(dialect=dialect))
+            binds = {name: bind for bind, name in compiled.bind_names.items()}
+            constants = {name: bind.value for name, bind in binds.items() if not bind.required}
+            lists = [name for name, bind in binds.items() if isinstance(bind.type, _List)]
+
+            def parameters(values: Mapping[str, Any]) -> Any:
+                named = {**constants, **values, **{name: _as_list(values[name], dialect) for name in lists}}
+                return [named[name] for name in compiled.positiontup] if compiled.positiontup else named
+
+            self._forms[dialect.name] = compiled.string, parameters
+        return self._forms[dialect.name]
+
+
 def insert_columns(conn: Connection, table: Table, columns: Sequence[Sequence[Any]]) -> None:
     """Appends whole rows by the driver's fastest way."""
     names = ", ".join(table.c.keys())
-    if conn.dialect.name == "sqlite":
-        _insert_into_sqlite(conn, table.name, names, columns)
-        return
     cursor: Any = conn.connection.cursor()
-    with cursor, cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
-        for row in zip(*columns, strict=True):
-            copy.write_row(row)
+    with closing(cursor):
+        if conn.dialect.name == "sqlite":
+            _insert_into_sqlite(cursor, table.name, names, columns)
+            return
+        with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+            for row in zip(*columns, strict=True):
+                copy.write_row(row)
 
 
-def _insert_into_sqlite(conn: Connection, table: str, names: str, columns: Sequence[Sequence[Any]]) -> None:
+def _insert_into_sqlite(cursor: sqlite3.Cursor, table: str, names: str, columns: Sequence[Sequence[Any]]) -> None:
     """Each statement opens every index and parent table anew, so many rows go through a plain table and one INSERT."""
-    run, width, count = conn.exec_driver_sql, len(columns), len(columns[0])
+    width, count = len(columns), len(columns[0])
     slots, staged = f"({', '.join('?' * width)})", f"temp.staged_{table}"
     whole = count - count % _ROWS_AT_ONCE if count >= _WORTH_STAGING else 0
     if whole:
         flat, step = [None] * (width * count), width * _ROWS_AT_ONCE
         for at, column in enumerate(columns):
             flat[at::width] = column
-        groups = [tuple(flat[at : at + step]) for at in range(0, width * whole, step)]
-        run(f"CREATE TABLE IF NOT EXISTS {staged} ({names})")
-        run(f"INSERT INTO {staged} VALUES {', '.join([slots] * _ROWS_AT_ONCE)}", groups)
-        run(f"INSERT INTO {table} ({names}) SELECT * FROM {staged}")
-        run(f"DELETE FROM {staged}")
-    if rest := list(zip(*(column[whole:] for column in columns), strict=True)):
-        run(f"INSERT INTO {table} ({names}) VALUES {slots}", rest)
+        groups = (flat[at : at + step] for at in range(0, width * whole, step))
+        cursor.execute(f"CREATE TABLE IF NOT EXISTS {staged} ({names})")
+        cursor.executemany(f"INSERT INTO {staged} VALUES {', '.join([slots] * _ROWS_AT_ONCE)}", groups)
+        cursor.execute(f"INSERT INTO {table} ({names}) SELECT * FROM {staged}")
+        cursor.execute(f"DELETE FROM {staged}")
+    rest = zip(*(column[whole:] for column in columns), strict=True)
+    cursor.executemany(f"INSERT INTO {table} ({names}) VALUES {slots}", rest)

@@ -9,6 +9,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, in
 from penchant import limits
 from penchant.errors import Conflict, Invalid
 from penchant.schemas.training import Stats
+from penchant.store.sql import Prepared
 from penchant.store.tables import revisions, state, totals, versions
 
 SLOTS = 16
@@ -40,7 +41,7 @@ class Totals(NamedTuple):
 _READ = select(state)
 _LOCK = _READ.with_for_update()
 _TOTALS = select(*(cast(func.sum(totals.c[name]), BigInteger) for name in Totals._fields))
-_COUNT = (
+_COUNT = Prepared(
     update(totals)
     .where(totals.c.slot == bindparam("chosen"))
     .values({name: totals.c[name] + bindparam(f"more_{name}") for name in Totals._fields})
@@ -83,7 +84,7 @@ def count(conn: Connection, more: Totals) -> None:
     """Call it once and last in a transaction: it locks a row that other writers may want."""
     if any(more):
         amounts = {f"more_{name}": amount for name, amount in more._asdict().items()}
-        conn.execute(_COUNT, {"chosen": secrets.randbelow(SLOTS), **amounts})
+        _COUNT(conn, chosen=secrets.randbelow(SLOTS), **amounts)
 
 
 def stats(conn: Connection) -> Stats:

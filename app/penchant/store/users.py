@@ -10,20 +10,24 @@ from penchant.errors import NotFound
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
 from penchant.schemas.fields import Page, Written
 from penchant.store import edits, paging, state
-from penchant.store.sql import among
+from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import ratings, users
 
 _SHOWN = select(users.c.key, users.c.id.label("user"), users.c.features, users.c.ratings)
-_LOCK = select(users.c.id, users.c.key).where(among(users.c.id, "ids")).order_by(users.c.key).with_for_update()
+_LOCK = Prepared(select(*users.c["id", "key"]).where(among(users.c.id, "ids")).order_by(users.c.key).with_for_update())
 _CREATE = insert(users).returning(users.c.id, users.c.key)
 _BY_KEY = update(users).where(users.c.key == bindparam("user_key"))
-_TOUCH = update(users).where(among(users.c.key, "keys")).values(ratings=users.c.ratings + bindparam("more"))
+_TOUCH = Prepared(
+    update(users)
+    .where(among(users.c.key, "keys"))
+    .values(ratings=users.c.ratings + bindparam("more"), revision=bindparam("renewed"))
+)
 
 
 def lock(conn: Connection, ids: Collection[str]) -> dict[str, int]:
     """The keys of those that exist."""
-    return dict(conn.execute(_LOCK, {"ids": ids}).all())
+    return dict(_LOCK(conn, ids=ids))
 
 
 def create(conn: Connection, features: Mapping[str, edits.Fields]) -> dict[str, int]:
@@ -40,7 +44,7 @@ def touch(conn: Connection, more_ratings: Mapping[int, int]) -> None:
     for key, more in more_ratings.items():
         alike[more].append(key)
     for more, keys in alike.items():
-        conn.execute(_TOUCH, {"keys": keys, "more": more, "revision": state.new_revision()})
+        _TOUCH(conn, keys=keys, more=more, renewed=state.new_revision())
 
 
 def write(conn: Connection, posted: Sequence[NewUser]) -> Written:
