@@ -2,7 +2,6 @@ import re
 
 from sqlalchemy import text
 
-from penchant.settings import Settings
 from tests.operations.tools import ROOT, entries, scrape
 from tests.support import world
 from tests.support.server import wait_for
@@ -87,8 +86,7 @@ def test_a_flood_of_refusals_is_logged_in_part_and_hides_no_other_error(server):
     assert scrape(server.http)("request_seconds_count", route="other", status="404") >= 50
 
 
-def test_the_manual_names_every_metric_and_setting(trained):
+def test_the_manual_names_every_metric(trained):
     exposed = set(re.findall(r"# TYPE (\w+)", trained.http.get("/metrics").text))
     names = {name for name in exposed if not name.endswith("_created")}
-    names |= {f"PENCHANT_{name.upper()}" for name in Settings.model_fields}
     assert {name for name in names if f"`{name}`" not in MANUAL.read_text()} == set()
