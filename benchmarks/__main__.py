@@ -71,7 +71,9 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "ranking": lambda bench: ranking.run(bench.data),
     "catalogue": lambda _: ranking.run(generate(4_000_000, 100_000, 1_000_000)),
     "importing": lambda bench: importing.run(bench.file, bench.postgres_url()),
-    "routes": lambda bench: routes.run([generate(20_000, 1000, 500), bench.data], bench.site),
+    "routes": lambda bench: routes.run(
+        [generate(20_000, 1000, 500), bench.data, generate(1_000_000, 20_000, 300_000)], bench.site
+    ),
     "growth": lambda bench: growth.run(bench.site),
     "cluster": _cluster,
 }

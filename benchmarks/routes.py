@@ -25,24 +25,45 @@ def measure(data: Dataset, site: Site) -> dict[str, str]:
     store(data, site.database())
     server, ids = site.serve(), data.items.ids
     for start in range(0, len(ids), 10_000):
-        described = [
-            {"item": ids[n], "title": f"Title {n}", "features": {"genre": [f"g{n % 20}"], "year": 1950 + n % 70}}
-            for n in range(start, min(start + 10_000, len(ids)))
-        ]
-        server.post("/items", described)
+        server.post("/items", [_described(ids[n], n) for n in range(start, min(start + 10_000, len(ids)))])
     versions = [server.train(activate="always") for _ in range(2)]
+    calls = _calls(data, server, versions)
+    seconds = {name: median_seconds(call, ROUNDS) for name, call in calls.items()}
+    for kind in "ratings", "recommendations":
+        seconds[f"export of all {kind}"] = median_seconds(lambda _: _download(server, kind), 1)  # noqa: B023
+    job = server.post("/train", {"effort": "thorough"})
+    seconds["a list, while the worker trains"] = median_seconds(calls["a list"], 20 * ROUNDS)
+    server.http.delete(f"/jobs/{job['id']}")
+    users = [entry["user"] for entry in server.get("/users", limit=1000)["users"]][::-1]
+    seconds["deleting a user"] = median_seconds(lambda n: server.call("DELETE", f"/users/{users[n]}"), ROUNDS)
+    seconds["deleting a rated item"] = median_seconds(
+        lambda n: server.call("DELETE", f"/items/{ids[-1 - n]}", purge=True), ROUNDS
+    )
+    server.process.stop()
+    return {name: duration(value) for name, value in seconds.items()}
+
+
+def _described(item: str, n: int) -> dict[str, Any]:
+    return {"item": item, "title": f"Title {n}", "features": {"genre": [f"g{n % 20}"], "year": 1950 + n % 70}}
+
+
+def _calls(data: Dataset, server: Server, versions: list[int]) -> dict[str, Callable[[int], Any]]:
+    """Each takes the number of the round, by which filters and boosts differ, so that they miss the caches."""
+    ids, get, post = data.items.ids, server.get, server.post
+    raters = np.flatnonzero(np.diff(data.ratings.offsets[:1000]))
     random = np.random.default_rng(0)
 
     def user() -> str:
-        return str(random.choice(np.flatnonzero(np.diff(data.ratings.offsets[:1000]))))
+        return str(random.choice(raters))
 
     def item() -> str:
         return ids[random.integers(len(ids))]
 
+    def after_a_new_item(call: Callable[[], Any]) -> Callable[[int], Any]:
+        return lambda n: (post("/items", _described(f"new-{random.integers(2**62)}", n)), call())
+
     pairs = [{"user": user(), "item": item()} for _ in range(10_000)]
-    doomed = [entry["user"] for entry in server.get("/users", limit=1000)["users"]][::-1]
-    get, post = server.get, server.post
-    calls: dict[str, Callable[[int], Any]] = {
+    return {
         "a list": lambda _: server.top(user()),
         "a list of 1,000": lambda _: server.top(user(), n=1000),
         "by rating": lambda _: server.top(user(), order="rating"),
@@ -57,20 +78,16 @@ def measure(data: Dataset, site: Site) -> dict[str, str]:
         "one prediction": lambda _: get("/predict", user=user(), item=item()),
         "10,000 predictions": lambda _: post("/predict", pairs),
         "100 ratings of an item": lambda _: get("/ratings", item=item()),
+        "100 items": lambda _: get("/items"),
         "title search": lambda n: get("/items", q=f"title {n + 100}"),
         "`/stats`": lambda _: get("/stats"),
-        "a new item, then a list": lambda n: (post("/items", {"item": f"new-{n}"}), server.top(user())),
+        "a new item, then a list": after_a_new_item(lambda: server.top(user())),
+        "the same, filtered and by rating": after_a_new_item(
+            lambda: server.top(user(), where="year>=2010", order="rating")
+        ),
+        "a new item, then similar items": after_a_new_item(lambda: get(f"/similar/{item()}")),
         "a version switch, then a list": lambda n: (post(f"/models/{versions[n % 2]}/activate"), server.top(user())),
     }
-    seconds = {name: median_seconds(call, ROUNDS) for name, call in calls.items()}
-    for kind in "ratings", "recommendations":
-        seconds[f"export of all {kind}"] = median_seconds(lambda _: _download(server, kind), 1)  # noqa: B023
-    job = post("/train", {"effort": "thorough"})
-    seconds["a list, while the worker trains"] = median_seconds(calls["a list"], 20 * ROUNDS)
-    server.http.delete(f"/jobs/{job['id']}")
-    seconds["deleting a user"] = median_seconds(lambda n: server.call("DELETE", f"/users/{doomed[n]}"), ROUNDS)
-    server.process.stop()
-    return {name: duration(value) for name, value in seconds.items()}
 
 
 def _download(server: Server, kind: str) -> int:

@@ -5,7 +5,7 @@ A context with bias β and factors c adds β + c·x + c·y.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from penchant_models import shards
+from penchant_models.caching import replace_keeping
 from penchant_models.config import Frozen
 from penchant_models.data import FEATURES, PERSONAL, POPULAR, Features, Floats, Indices, Mask, Ratings, Scale, read_only
 from penchant_models.features import Encoder
@@ -118,7 +119,7 @@ class RatingModel:
         """The trained items and exactly these added ones. One with no known feature is like the unknown item."""
         added = self.item_side([*features, {}])
         added[(added == self.item_side.base).all(axis=1)] = self.added[-1]
-        return replace(self, added=added)
+        return replace_keeping(self, ("_trained_extents",), added=added)
 
     def rows(self, items: Indices) -> Floats:
         """The vectors of trained, added and unknown items."""
@@ -204,12 +205,13 @@ class RatingModel:
         return *self.item_tables, read_only(self.variances), read_only(self.implicit), read_only(users)
 
     @cached_property
-    def _extents(self) -> tuple[Indices, Floats, Floats]:
-        tables = self.vectors, self.added[:-1]
-        biases = np.concatenate([table[:, ITEM_BIAS] for table in tables])
-        norms = np.sqrt(np.concatenate([np.einsum("ij,ij->i", *[table[:, FACTORS]] * 2) for table in tables]))
-        order = np.argsort(-norms).astype(np.int32)
-        return order, biases[order], norms[order]
+    def _trained_extents(self) -> ceilings.Extents:
+        return _extents_of(self.vectors, 0)
+
+    @cached_property
+    def _extents(self) -> ceilings.Extents:
+        trained, added = self._trained_extents, _extents_of(self.added[:-1], len(self.vectors))
+        return np.append(trained[0], added[0]), np.append(trained[1], added[1]), np.append(trained[2], added[2])
 
     @cached_property
     def _knobs(self) -> folding.Knobs:
@@ -217,3 +219,9 @@ class RatingModel:
         numbers = {**dict(self.settings), **dict(response)}
         numbers |= {"floor": response.floor, "span": response.span, "steepness": response.steepness}
         return folding.Knobs(*(float(numbers[name]) for name in folding.Knobs._fields))
+
+
+def _extents_of(vectors: Floats, first_position: int) -> ceilings.Extents:
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors[:, FACTORS], vectors[:, FACTORS]))
+    order = np.argsort(-norms).astype(np.int32)
+    return order + np.int32(first_position), vectors[order, ITEM_BIAS], norms[order]

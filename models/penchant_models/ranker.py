@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from penchant_models.caching import replace_keeping
 from penchant_models.data import Features, Floats, Indices, Ratings, read_only
 from penchant_models.kernels import affinity, history
 from penchant_models.ranking.content import Content
@@ -65,7 +66,7 @@ class Ranker:
 
     def with_items(self, features: Sequence[Features]) -> Self:
         """The trained items, followed by exactly these added ones."""
-        return replace(self, content=self.content.with_items(features))
+        return replace_keeping(self, ("shares", "_level_prior"), content=self.content.with_items(features))
 
     def mixed(self, settings: Mix) -> Self:
         appeal = np.exp(self.traits @ settings.traits).astype(np.float32)
@@ -74,8 +75,12 @@ class Ranker:
     @cached_property
     def levelled(self) -> Self:
         """The same links with most of popularity's pull taken out, for comparing items."""
+        return replace(self, prior=self._level_prior)
+
+    @cached_property
+    def _level_prior(self) -> Prior:
         roots = (self.counts + 3) ** 0.25
-        return replace(self, prior=Prior.of(roots**2 / (roots**2).sum(), roots.mean() / roots))
+        return Prior.of(roots**2 / (roots**2).sum(), roots.mean() / roots)
 
     def profile(self, ratings: Ratings) -> Profile:
         return Profile(*history.profile(*columns(ratings), self.levels.parts, self.shares))

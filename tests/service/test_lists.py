@@ -17,6 +17,7 @@ def test_before_any_model_lists_are_popular_and_well_rated(server):
     assert (answer["model_version"], answer["items"][0]["item"]) == (None, "loved")
     assert {entry["source"] for entry in answer["items"]} == {"popular"}
     assert server.top("1") == ["rare"]
+    assert server.get("/recommend/1", explain=True)["items"][0]["because"] == []
     assert server.top("1", offset=5) == []
 
 
@@ -106,7 +107,8 @@ def test_pages_neither_repeat_nor_skip(trained, options):
 
 
 def test_diversity_widens_a_list(trained):
-    assert len(set(genres(trained.top(FAN, diversity=1)))) > len(set(genres(trained.top(FAN))))
+    varied, plain = (genres(trained.top(FAN, n=16, diversity=diversity)) for diversity in (1, 0))
+    assert varied.count("horror") < plain.count("horror")
 
 
 def test_removing_the_top_reason_lowers_the_score(trained):

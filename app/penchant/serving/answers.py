@@ -110,7 +110,9 @@ def _ranked(scene: Scene, tastes: list[Taste], options: RankingOptions, **more: 
     ranked = scene.recommender.top(tastes, query)
     entries = _entries(scene, ranked)
     if options.explain:
-        for entry, reasons in zip(entries, scene.recommender.explain(tastes[0], ranked.items, query), strict=True):
+        personal = scene.edition.version is not None  # popular items owe nothing to a user's ratings
+        found = scene.recommender.explain(tastes[0], ranked.items, query) if personal else [[]] * len(entries)
+        for entry, reasons in zip(entries, found, strict=True):
             ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
             entry["because"] = [
                 _named(scene, reason.item) | {"rating": rating, "weight": reason.weight}

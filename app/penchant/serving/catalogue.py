@@ -3,8 +3,9 @@
 import operator
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 
@@ -24,26 +25,38 @@ def _token(value: ScalarValue) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _keys(keys: Iterable[int]) -> Indices:
-    return np.fromiter(keys, np.int32)
-
-
 class _Index:
+    """The keys of the items that have one feature, by its values."""
+
     def __init__(self) -> None:
-        self.holders: defaultdict[str, set[int]] = defaultdict(set)
-        self.numbers: dict[int, float] = {}
+        self._holders: defaultdict[str, set[int]] = defaultdict(set)
+        self._numbers = np.empty(0)  # by key; NaN for an item that has none
 
     def add(self, key: int, value: FeatureValue) -> None:
         for member in value if isinstance(value, list) else [value]:
-            self.holders[_token(member)].add(key)
+            self._holders[_token(member)].add(key)
         if not isinstance(value, list | bool):
             with suppress(ValueError):
-                self.numbers[key] = float(value)
+                self._set_number(key, float(value))
 
     def discard(self, key: int, value: FeatureValue) -> None:
         for member in value if isinstance(value, list) else [value]:
-            self.holders[_token(member)].discard(key)
-        self.numbers.pop(key, None)
+            self._holders[_token(member)].discard(key)
+        self._numbers[key : key + 1] = np.nan
+
+    def holding(self, values: Iterable[ScalarValue]) -> Indices:
+        """With repeats, where an item has several of the values."""
+        holders = (self._holders.get(token, ()) for token in set(map(_token, values)))
+        return np.fromiter(chain.from_iterable(holders), np.int32)
+
+    def within(self, bounds: Mapping[str, float]) -> Indices:
+        met = np.logical_and.reduce([_BOUNDS[sign](self._numbers, bound) for sign, bound in bounds.items()])
+        return np.flatnonzero(met).astype(np.int32)
+
+    def _set_number(self, key: int, number: float) -> None:
+        if key >= len(self._numbers):
+            self._numbers = np.append(self._numbers, np.full(key + key // 4 + 1 - len(self._numbers), np.nan))
+        self._numbers[key] = number
 
 
 class Catalogue:
@@ -73,15 +86,10 @@ class Catalogue:
         """An item meets the condition if its key is in each of the first arrays and not in the last."""
         with self._lock:
             index = self._index(name)
-
-            def holding(values: list[ScalarValue]) -> Indices:
-                return _keys(set().union(*(index.holders.get(_token(value), ()) for value in values)))
-
-            required = [] if condition.any_of is None else [holding(condition.any_of)]
+            required = [] if condition.any_of is None else [index.holding(condition.any_of)]
             if bounds := condition.model_dump(include=set(_BOUNDS), exclude_none=True):
-                keys, numbers = _keys(index.numbers), np.fromiter(index.numbers.values(), np.float64)
-                required += [keys[_BOUNDS[sign](numbers, bound)] for sign, bound in bounds.items()]
-            return required, holding(condition.none_of or [])
+                required.append(index.within(bounds))
+            return required, index.holding(condition.none_of or [])
 
     def _index(self, name: str) -> _Index:
         if name not in self._names:

@@ -95,10 +95,14 @@ class Edition:
     def factors(self, boosts: Sequence[Boost]) -> Floats | None:
         if not boosts:
             return None
-        factors = np.ones(self._size)
-        for boost in boosts:
-            factors[self._matching(boost.where)] *= boost.factor
-        return factors.clip(1e-12, 1e12).astype(np.float32)
+        masks = [self._matching(boost.where) for boost in boosts]
+        boosted = np.flatnonzero(np.logical_or.reduce(masks))
+        products = np.ones(len(boosted))
+        for boost, mask in zip(boosts, masks, strict=True):
+            products[mask[boosted]] *= boost.factor
+        factors = np.ones(self._size, np.float32)
+        factors[boosted] = products.clip(1e-12, 1e12)
+        return factors
 
     def _matching(self, where: Where) -> Mask:
         digest = hashlib.sha256(to_json(where)).digest()
@@ -107,7 +111,8 @@ class Edition:
                 mask = np.ones(self._size, np.bool_)
                 for name, condition in where.items():
                     required, refused = self.catalogue.keys_for(name, condition)
-                    mask &= np.logical_and.reduce([~self._marking(refused), *map(self._marking, required)])
+                    for marked in (~self._marking(refused), *map(self._marking, required)):
+                        mask &= marked
                 self._masks[digest] = mask
             return self._masks[digest]
 

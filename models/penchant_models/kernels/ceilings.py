@@ -10,19 +10,22 @@ from penchant_models.kernels.lanes import kernel
 LOWEST = -1e30  # fast maths assumes that there are no infinities
 SLACK = 1e-4  # covers the rounding of the bound
 
+Extents = tuple[Indices, Floats, Floats]
+
 
 @kernel
 def highest(
     vectors: tuple[Floats, Floats],
-    extents: tuple[Indices, Floats, Floats],
+    extents: Extents,
     user: Floats,
     passing: Mask,
     count: int,
 ) -> Indices:
     """The `count` passing items with the highest user[0] · y, the least first, or −1 if there are too few.
 
-    With x = [a, b, p] and y = [1, bias, q], x·y ≤ a + b bias + |p| |q|. `extents` has the items by falling |q|, with
-    their biases and norms. Those that may score far from their bias come first, and the bound rules out the rest.
+    With x = [a, b, p] and y = [1, bias, q], x·y ≤ a + b bias + |p| |q|. `extents` has the items, their biases and
+    their norms |q|. The largest norms should come first: those items can score far from their bias, and the bound then
+    rules out the rest.
     """
     (trained, added), (order, biases, norms) = vectors, extents
     best, values = np.full(count, -1, np.int32), np.full(count, LOWEST, np.float32)
