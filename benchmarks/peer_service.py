@@ -1,7 +1,7 @@
 """What a team would write without Penchant: FastAPI around `implicit` and SQLAlchemy.
 
 It reads Penchant's own ratings table. Each SQL route comes twice, on the event loop and in FastAPI's threads, and the
-benchmark counts the faster.
+benchmark counts the faster. The routes under /nothing do no work, and show what FastAPI itself costs.
 """
 
 import gc
@@ -77,6 +77,14 @@ def create() -> FastAPI:
     @app.post("/loop")
     async def rate_on_the_loop(rating: Rating) -> dict[str, int]:
         return rate(rating)
+
+    @app.get("/nothing/{user}")
+    async def no_list(user: str) -> dict[str, str]:
+        return {"user": user}
+
+    @app.post("/nothing")
+    async def no_commit(rating: Rating) -> dict[str, int]:
+        return {"stored": 0}
 
     gc.freeze()
     return app
