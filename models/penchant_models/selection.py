@@ -14,6 +14,7 @@ from penchant_models.data import Dataset, IdMap, Scale
 from penchant_models.errors import ModelError
 from penchant_models.evaluation import Holdout, Split
 from penchant_models.fitted import RatingModel
+from penchant_models.kernels.digits import whole_numbers
 from penchant_models.lists import Query
 from penchant_models.ranker import Ranker
 from penchant_models.recommender import Recommender, Trial
@@ -74,6 +75,7 @@ def warm_up(training: bool) -> None:
         toy = fit(Dataset.from_rows(rows), TrainConfig(params=Params(sweeps=1, epochs=1), effort="quick"))
     else:
         toy = from_counts(IdMap("0123"), [4, 3, 2, 1], [1, 2, 3, 4], Scale(0, 4))
+    whole_numbers("0")
     toy.predict({"0": 3}, ["1"])
     taste = toy.taste(toy.history({"0": 3}))
     for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, diversity=0.5)):

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 
@@ -187,3 +189,16 @@ def test_onboarding_asks_about_unrated_items(trained):
         genres(entry["item"] for entry in trained.get("/onboard/new", n=3, where="genre:drama")["items"])
         == ["drama"] * 3
     )
+
+
+def test_lists_that_wait_together_equal_those_asked_for_alone(trained):
+    """Equal options are ranked in one call, and a bad filter fails only the requests that hold it."""
+    users = [f"{world.GENRES[n % 3]}-fan-{n}" for n in range(24)] + [FAN, "stranger"]
+    options = [{"n": 3}, {"order": "rating"}, {"where": "year>=2015", "n": 20}, {"where": "colour:red"}]
+    asks = [(user, query) for query in options for user in users]
+    with ThreadPoolExecutor(len(users)) as pool:
+        answers = list(pool.map(lambda ask: trained.http.get(f"/recommend/{ask[0]}", params=ask[1]), asks))
+    for (user, query), answer in zip(asks, answers, strict=True):
+        alone = trained.http.get(f"/recommend/{user}", params=query | {"offset": 0})  # spelled anew, so not cached
+        assert (answer.status_code, answer.json()) == (alone.status_code, alone.json())
+    assert [answer.status_code for answer in answers].count(422) == len(users)

@@ -36,6 +36,13 @@ _POSTGRESQL_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
     f" SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS // 2}s'"
 )
+_SQLITE_PRAGMAS = (
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "cache_size = -32000",
+    "wal_autocheckpoint = 4000",  # pages; a rating changes three, and each checkpoint syncs twice more
+)
 
 
 class _Outage(Unavailable):
@@ -68,7 +75,7 @@ def _url(settings: Settings) -> URL:
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -32000"):
+    for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
 
 
@@ -145,7 +152,13 @@ class Database:
         driver, conn = self.engine.dialect.loaded_dbapi, None
         try:
             with self.engine.connect() as conn:
-                yield conn
+                try:
+                    yield conn
+                except driver.Error as error:  # from the driver's own cursor, which SQLAlchemy does not watch
+                    if self.engine.dialect.is_disconnect(error, conn.connection.dbapi_connection, None):
+                        conn.invalidate()
+                        raise _Retry(error) from error
+                    raise
         except exc.TimeoutError as error:
             raise Unavailable("every database connection is busy") from error
         except (exc.DBAPIError, driver.Error) as error:

@@ -9,13 +9,15 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import BigInteger, ColumnElement, Connection, Row, bindparam, case, cast, func, select
+from pydantic_core import from_json
+from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select
 
 from penchant.schemas.fields import parse_context
-from penchant.store.sql import Textual, among
+from penchant.store.sql import Joined, Lines, Prepared, among
 from penchant.store.state import State
 from penchant.store.tables import ratings, state, users
 from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
+from penchant_models.kernels.digits import whole_numbers
 
 VALUE_UNITS = 1e9  # values travel as whole numbers, which are printed and parsed twice as fast
 
@@ -30,38 +32,40 @@ class History(NamedTuple):
     contexts: list[str] | None  # None where all are empty
 
 
+NOBODY = History("", 0, {}, np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.int64), None)
+
+
 class Head(NamedTuple):
     revision: int
     ratings: int
 
 
-def _joined(column: ColumnElement[Any]) -> ColumnElement[str]:
-    return func.aggregate_strings(Textual(column), ",")
-
-
 _HISTORIES = select(
-    *users.c["id", "revision", "features"],
-    _joined(ratings.c.item_key),
-    _joined(cast(func.round(ratings.c.value * VALUE_UNITS), BigInteger)),
-    _joined(ratings.c.rated_at),
-    func.aggregate_strings(ratings.c.context, "\n"),
+    *users.c["id", "revision"],
+    cast(users.c.features, Text),
+    Joined(ratings.c.item_key),
+    Joined(cast(func.round(ratings.c.value * VALUE_UNITS), BigInteger)),
+    Joined(ratings.c.rated_at),
+    Lines(ratings.c.context),
 ).outerjoin(ratings)
 # Each is grouped first by the column that finds its users, or SQLite would sort all their ratings.
-_BY_ID = _HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id, users.c.key)
-_LATE = _joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
+_BY_ID = Prepared(_HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id, users.c.key))
+_LATE = Joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
-_RATERS = select(_joined(users.c.key), _joined(users.c.ratings)).where(users.c.ratings > 0)
-_HEADS = select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
+_RATERS = select(Joined(users.c.key), Joined(users.c.ratings)).where(users.c.ratings > 0)
+_HEADS = Prepared(
+    select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
+)
 
 
 def heads(conn: Connection, ids: Collection[str]) -> tuple[State, dict[str, Head]]:
     """The shared row and the revisions of those users that exist, in one statement."""
-    rows = conn.execute(_HEADS, {"ids": ids}).all()
-    return State(*rows[0][:-3]), {row[-3]: Head(row[-2], row[-1]) for row in rows if row[-3] is not None}
+    rows = _HEADS(conn, ids=ids)
+    return State.of(rows[0]), {row[-3]: Head(row[-2], row[-1]) for row in rows if row[-3] is not None}
 
 
 def read(conn: Connection, ids: Collection[str]) -> list[History]:
-    return [_parse(*row) for row in conn.execute(_BY_ID, {"ids": ids}).all()]
+    return _parsed(_BY_ID(conn, ids=ids))
 
 
 def raters(conn: Connection) -> tuple[Longs, Longs]:
@@ -74,7 +78,7 @@ def raters(conn: Connection) -> tuple[Longs, Longs]:
 def with_late_items(conn: Connection, keys: Collection[int], since: int) -> list[tuple[History, Longs]]:
     """These users by key, each with the keys of the items whose rating was first stored after `since`."""
     rows = conn.execute(_BY_KEY, {"keys": keys, "since": since}).all()
-    return [(_parse(*columns), _numbers(late)) for *columns, late in rows]
+    return [(history, _numbers(row[-1])) for history, row in zip(_parsed(rows), rows, strict=True)]
 
 
 def item_means(conn: Connection) -> Sequence[Row[int, int, float]]:
@@ -96,21 +100,17 @@ def as_ratings(histories: Sequence[History], positions: Callable[[Indices], Indi
     return Ratings.from_columns(*columns, features, contexts, [parse_context(text) for text in spelled.ids])
 
 
-def _numbers(joined: str | None) -> Longs:
-    return np.fromstring(joined or "", np.int64, sep=",")
+def _numbers(*joined: str | None) -> Longs:
+    return whole_numbers(",".join(filter(None, joined)))
 
 
-def _parse(user: str, revision: int, features: dict[str, Any], *joined: str | None) -> History:
-    keys, values, times, contexts = joined
-    return History(
-        user,
-        revision,
-        features,
-        _numbers(keys).astype(np.int32),
-        (_numbers(values) / VALUE_UNITS).astype(np.float32),
-        _numbers(times),
-        contexts.split("\n") if contexts and "{" in contexts else None,
-    )
-
-
-NOBODY = _parse("", 0, {}, None, None, None, None)
+def _parsed(rows: Sequence[Any]) -> list[History]:
+    """A column is read for all the users at once. Each history copies its part, so that it keeps no other's alive."""
+    keys, units, times = (_numbers(*(row[column] for row in rows)) for column in (3, 4, 5))
+    values, histories, stop = units / VALUE_UNITS, [], 0
+    for user, revision, features, own_keys, _, _, contexts, *_ in rows:
+        own = slice(stop, stop := stop + (own_keys.count(",") + 1 if own_keys else 0))
+        columns = keys[own].astype(np.int32), values[own].astype(np.float32), times[own].copy()
+        spelled = contexts.split("\n") if contexts and "{" in contexts else None
+        histories.append(History(user, revision, from_json(features), *columns, spelled))
+    return histories

@@ -62,17 +62,29 @@ def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     return column.in_(select(listed(parameter, column.type.python_type).c.value))
 
 
-class Textual(FunctionElement[str]):
-    """A number where text is wanted. SQLite converts it by itself, and faster than with a CAST."""
+class Joined(FunctionElement[str]):
+    """A group's values as text, with commas between them. NULLs are left out."""
 
     type = Text()
+    separator = ","
     inherit_cache = True
 
 
-@compiles(Textual)
-def _textual(call: Textual, compiler: SQLCompiler, **options: Any) -> str:
-    number = compiler.process(call.clauses, **options)
-    return number if compiler.dialect.name == "sqlite" else f"CAST({number} AS text)"
+class Lines(Joined):
+    separator = "\n"
+    inherit_cache = True
+
+
+@compiles(Joined, "sqlite")
+def _group_concat(call: Joined, compiler: SQLCompiler, **options: Any) -> str:
+    """It is faster without a CAST, and with its default separator."""
+    separator = "" if call.separator == "," else f", '{call.separator}'"
+    return f"group_concat({compiler.process(call.clauses, **options)}{separator})"
+
+
+@compiles(Joined)
+def _string_agg(call: Joined, compiler: SQLCompiler, **options: Any) -> str:
+    return f"string_agg(CAST({compiler.process(call.clauses, **options)} AS text), '{call.separator}')"
 
 
 class Now(FunctionElement[int]):
@@ -95,7 +107,7 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 class Prepared:
     """A statement that is compiled once and runs on the driver's own cursor, several times as fast as by `execute`.
 
-    Rows come as the driver makes them. It is for `Database.write`, whose BEGIN has found out a dead connection.
+    Rows come as the driver makes them: SQLite's hold numbers for booleans, and text for JSON.
     """
 
     def __init__(self, statement: ClauseElement) -> None:

@@ -1,8 +1,8 @@
 """The one shared row (scale, live version, and the revision of those and the items) and the running counts."""
 
 import secrets
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, insert, select, update
 
@@ -25,6 +25,12 @@ class State(NamedTuple):
     active_version: int | None
     pinned: bool
 
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> Self:
+        """From a row that starts with the table's columns, as a driver gives it."""
+        instance, low, high, revision, active_version, pinned, *_ = row
+        return cls(instance, low, high, revision, active_version, bool(pinned))
+
     def check_rating(self, value: float, field: str) -> None:
         if not self.rating_min <= value <= self.rating_max:
             scale = f"{self.rating_min:g} to {self.rating_max:g}"
@@ -38,8 +44,7 @@ class Totals(NamedTuple):
     changes: int = 0  # everything that a retrain would learn from
 
 
-_READ = select(state)
-_LOCK = _READ.with_for_update()
+_READ, _LOCK = Prepared(select(state)), Prepared(select(state).with_for_update())
 _TOTALS = select(*(cast(func.sum(totals.c[name]), BigInteger) for name in Totals._fields))
 _COUNT = Prepared(
     update(totals)
@@ -53,11 +58,11 @@ def new_revision() -> int:
 
 
 def read(conn: Connection) -> State:
-    return State(*conn.execute(_READ).one())
+    return State.of(_READ(conn)[0])
 
 
 def lock(conn: Connection) -> State:
-    return State(*conn.execute(_LOCK).one())
+    return State.of(_LOCK(conn)[0])
 
 
 def change(conn: Connection, item_keys: Iterable[int] = (), **values: Any) -> None:
