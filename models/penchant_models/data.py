@@ -48,12 +48,22 @@ class IdMap:
     """External ids and their positions in the arrays."""
 
     def __init__(self, ids: Iterable[str]) -> None:
-        self.ids = tuple(ids)
-        self._own = {name: at for at, name in enumerate(self.ids)}
+        self._own_ids = tuple(ids)
+        self._own = {name: at for at, name in enumerate(self._own_ids)}
+        self._added_ids: tuple[str, ...] = ()
         self._added: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self._own_ids) + len(self._added_ids)
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """A copy if any were added, so `at` is the way to a few of them."""
+        return self._own_ids + self._added_ids
+
+    def at(self, positions: Indices) -> list[str]:
+        own, added, count = self._own_ids, self._added_ids, len(self._own_ids)
+        return [own[at] if at < count else added[at - count] for at in positions.tolist()]
 
     @property
     def positions(self) -> Mapping[str, int]:
@@ -70,7 +80,7 @@ class IdMap:
         extended._added = {name: at for at, name in enumerate(ids, len(self._own))}
         if any(name in self._own for name in extended._added):
             raise ValueError("an id that is already there cannot be added")
-        extended.ids = self.ids[: len(self._own)] + tuple(extended._added)
+        extended._added_ids = tuple(extended._added)
         return extended
 
 

@@ -111,8 +111,8 @@ class Recommender:
         excluded = self.items.find(exclude)
         query = Query(n=n, exclude=excluded[excluded >= 0], context=context or {})
         best = self.top([self.taste(self.history(ratings, features))], query)
-        rows = zip(best.items, best.scores.tolist(), best.ratings.tolist(), best.sources, strict=True)
-        return [Recommendation(self.items.ids[at], score, rating, SOURCES[code]) for at, score, rating, code in rows]
+        rows = zip(self.items.at(best.items), best.scores.tolist(), best.ratings.tolist(), best.sources, strict=True)
+        return [Recommendation(item, score, rating, SOURCES[code]) for item, score, rating, code in rows]
 
     def predict_at(
         self, ratings: Ratings, users: Indices, items: Indices, contexts: Sequence[Features] | None = None

@@ -14,6 +14,7 @@ from penchant.schemas.serving import ListOptions, Occasion, RankingOptions, Reco
 from penchant.serving.profiles import Rendered
 from penchant.serving.scene import Scene
 from penchant_models.data import IdMap, Indices
+from penchant_models.explain import Reason
 from penchant_models.lists import Query, Ranked, Taste
 
 Document = dict[str, Any]
@@ -113,11 +114,7 @@ def _ranked(scene: Scene, tastes: list[Taste], options: RankingOptions, **more: 
         personal = scene.edition.version is not None  # popular items owe nothing to a user's ratings
         found = scene.recommender.explain(tastes[0], ranked.items, query) if personal else [[]] * len(entries)
         for entry, reasons in zip(entries, found, strict=True):
-            ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
-            entry["because"] = [
-                _named(scene, reason.item) | {"rating": rating, "weight": reason.weight}
-                for reason, rating in zip(reasons, ratings, strict=True)
-            ]
+            entry["because"] = _because(scene, reasons)
     return entries
 
 
@@ -154,15 +151,19 @@ def _known(scene: Scene, items: Sequence[str]) -> Indices:
     return positions[positions >= 0]
 
 
-def _named(scene: Scene, position: int) -> Document:
-    item = scene.recommender.items.ids[position]
-    return {"item": item, "title": scene.edition.catalogue.title(item)}
+def _because(scene: Scene, reasons: Sequence[Reason]) -> list[Document]:
+    items = scene.recommender.items.at(np.array([reason.item for reason in reasons], np.int32))
+    ratings = scene.shown(np.array([reason.rating for reason in reasons], np.float32))
+    return [
+        {"item": item, "title": scene.edition.catalogue.title(item), "rating": rating, "weight": reason.weight}
+        for item, rating, reason in zip(items, ratings, reasons, strict=True)
+    ]
 
 
 def _entries(scene: Scene, ranked: Ranked) -> list[Document]:
-    columns = ranked.items.tolist(), ranked.scores.tolist(), scene.shown(ranked.ratings), scene.sources(ranked.sources)
-    ids, title = scene.recommender.items.ids, scene.edition.catalogue.title
+    items, title = scene.recommender.items.at(ranked.items), scene.edition.catalogue.title
+    columns = items, ranked.scores.tolist(), scene.shown(ranked.ratings), scene.sources(ranked.sources)
     return [
-        {"item": ids[position], "title": title(ids[position]), "score": score, "rating": rating, "source": source}
-        for position, score, rating, source in zip(*columns, strict=True)
+        {"item": item, "title": title(item), "score": score, "rating": rating, "source": source}
+        for item, score, rating, source in zip(*columns, strict=True)
     ]
