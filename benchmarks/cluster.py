@@ -1,5 +1,6 @@
 """Training on Dask workers of one thread each, against this machine's own threads."""
 
+import os
 from collections.abc import Callable
 from contextlib import closing
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from benchmarks.accuracy import Judge
 from benchmarks.data import generate, store
 from benchmarks.growth import SIZES
-from benchmarks.memory import peak_bytes, peak_until_exit
+from benchmarks.memory import most_kept, peak_bytes, peak_until_exit, watch_shelves
 from benchmarks.report import duration, megabytes, row, table, timed
 from penchant_models.data import Dataset, Ratings
 from tests.support.dask import DaskCluster
@@ -17,7 +18,8 @@ from tests.support.server import Site
 class Run(NamedTuple):
     seconds: float
     coordinator: int  # its peak memory
-    workers: list[int]  # how far each one's peak rose over that of a run on a few ratings
+    kept: int = 0  # the most bytes of arrays that any worker kept between calls
+    rise: int = 0  # of a worker's peak memory, over that of a run on a few ratings
 
 
 def run(data: Dataset, held: Ratings, new_site: Callable[[], Site]) -> None:
@@ -30,12 +32,14 @@ def run(data: Dataset, held: Ratings, new_site: Callable[[], Site]) -> None:
         row(_name(workers), f"{rmse:.4f}", f"{ndcg:.4f}", duration(seconds))
 
     large = generate(*SIZES[-1])
-    site, heads = _filled(new_site(), large), ("a whole retrain", "the coordinator's peak", "each worker's rise")
+    site, heads = (
+        _filled(new_site(), large),
+        ("a whole retrain", "the coordinator's peak", "a worker's data", "its rise"),
+    )
     table(f"Dask, on {len(large.ratings):,} ratings", "trained by", "effort", *heads)
     for workers, effort in ((0, "normal"), (2, "normal"), (1, "quick"), (4, "quick")):
         found = _train(site, workers, small, effort)
-        rises = ", ".join(map(megabytes, found.workers))
-        row(_name(workers), effort, duration(found.seconds), megabytes(found.coordinator), rises)
+        row(_name(workers), effort, duration(found.seconds), *(megabytes(size) if size else "" for size in found[1:]))
 
 
 def _name(workers: int) -> str:
@@ -50,10 +54,13 @@ def _filled(site: Site, data: Dataset) -> Site:
 
 def _train(site: Site, workers: int, small: Site, effort: str) -> Run:
     if not workers:
-        return Run(*timed(lambda: peak_until_exit(site.spawn("train", train_effort=effort))), [])
+        return Run(*timed(lambda: peak_until_exit(site.spawn("train", train_effort=effort))))
     with closing(DaskCluster(site.folder / "dask")) as dask:
         dask.grow_to(workers)
         small.run("train", dask_address=dask.address)  # loads the kernels
-        idle = [peak_bytes(worker) for worker in dask.workers]
+        pids = dask.client.run(os.getpid).values()
+        idle = [peak_bytes(pid) for pid in pids]
+        dask.client.run(watch_shelves)
         found = timed(lambda: peak_until_exit(site.spawn("train", train_effort=effort, dask_address=dask.address)))
-        return Run(*found, [peak_bytes(worker) - before for worker, before in zip(dask.workers, idle, strict=True)])
+        kept = dask.client.run(most_kept).values()
+        return Run(*found, max(kept), max(peak_bytes(pid) - before for pid, before in zip(pids, idle, strict=True)))

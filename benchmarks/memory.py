@@ -1,22 +1,45 @@
-"""Peak resident memory, from /proc. The peak that `wait4` reports would start at this process's own."""
+"""Peak memory. The resident size comes from /proc, because what `wait4` reports starts at this process's own."""
 
+import pickle
 import re
 import time
 from pathlib import Path
 
+from penchant.training.cluster import Shelf
 from tests.support.server import Process
 
+_kept = [0]
 
-def peak_bytes(process: Process) -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.popen.pid}/status").read_text())
+
+def peak_bytes(pid: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 if found else 0
 
 
 def peak_until_exit(process: Process) -> int:
     peak = 0
     while process.popen.poll() is None:
-        peak = max(peak, peak_bytes(process))
+        peak = max(peak, peak_bytes(process.popen.pid))
         time.sleep(0.1)
     if process.popen.returncode:
         raise SystemExit(process.log)
     return peak
+
+
+def watch_shelves() -> None:
+    """On a Dask worker: weighs the arrays on the shelf whenever something is added to it."""
+    call = Shelf.call
+
+    def weighing(shelf: Shelf, *message: object) -> object:
+        before, result = set(shelf._values), call(shelf, *message)
+        if shelf._values.keys() - before:
+            buffers: list[pickle.PickleBuffer] = []
+            pickle.dumps(list(shelf._values.values()), 5, buffer_callback=buffers.append)
+            _kept.append(sum(buffer.raw().nbytes for buffer in buffers))
+        return result
+
+    Shelf.call = weighing
+
+
+def most_kept() -> int:
+    return max(_kept)

@@ -1,11 +1,14 @@
 """A real Dask scheduler and one-thread worker processes on 127.0.0.1."""
 
+import os
 import sys
+from pathlib import Path
 
 from distributed import Client
 
 from tests.support.server import free_port, start, wait_for
 
+ROOT = Path(__file__).parents[2]
 ON_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
@@ -23,7 +26,7 @@ class DaskCluster:
 
     def grow_to(self, count):
         for _ in range(count - len(self.workers)):
-            self._start("worker", self.address, "--nthreads", "1", "--no-nanny", "--memory-limit", "0")
+            self._start("worker", self.address, "--nthreads", "1")
         wait_for(lambda: len(self.client.nthreads()) == count)
 
     def actors(self):
@@ -35,4 +38,6 @@ class DaskCluster:
             process.kill()
 
     def _start(self, *arguments):
-        self._started.append(start([sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK], self.folder))
+        path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])  # for the benchmarks' probes
+        command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
+        self._started.append(start(command, self.folder, os.environ | {"PYTHONPATH": path}))

@@ -1,6 +1,10 @@
 """Reads what a training run learns from. Each host reads its own users, and all of them see the same moment."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +34,9 @@ class Snapshot(NamedTuple):
     fresh: Parts[Mask]  # the rows that the live version cannot have seen
 
 
-class Page(NamedTuple):
+class Share(NamedTuple):
+    """What one host has read."""
+
     ratings: Ratings  # by item key, and with a table of contexts of its own
     fresh: Mask
 
@@ -42,23 +48,23 @@ def take(conn: Connection, url: SecretStr | None, hosts: Parts[None] | None) -> 
     since = (live.snapshot_at if live else taken_at) + CLOCK_MARGIN
     shares = _shares(*histories.raters(conn), len(hosts) if hosts else 1)
     if hosts:
-        pages = Parts(hosts[: len(shares)]).derive(_read_elsewhere, url, share_snapshot(conn), shares, since)
+        read = Parts(hosts[: len(shares)]).derive(_read_elsewhere, url, share_snapshot(conn), shares, since)
     else:
-        pages = Parts([Here(_read(conn, shares[0], since))])
+        read = Parts([Here(_read(conn, shares[0], since))])
 
-    keys, tables, features = zip(*pages.ask(_contents), strict=True)
-    rated, contexts = np.unique(np.concatenate(keys)), {key: own for table in tables for key, own in table.items()}
+    keys, spelled, features = zip(*read.ask(_contents), strict=True)
+    rated = np.unique(np.concatenate(keys))
     positions = np.zeros(rated[-1] + 1, np.int32)
     positions[rated] = np.arange(len(rated))
-    table = [contexts[key] for key in sorted(contexts, key=lambda key: (bool(contexts[key]), key))]
-    parts, users = pages.derive(_joined, positions, table), [user for own in features for user in own]
-    ratings = Spread.of(parts, len(rated), table, users)
+    contexts = IdMap(dict.fromkeys([context_key({}), *sorted(chain(*spelled))]))
+    parts, table = read.derive(_renumbered, positions, contexts), [json.loads(key) for key in contexts.ids]
+    ratings = Spread.of(parts, len(rated), table, list(chain(*features)))
 
     catalogue = {entry.key: entry for entry in items.changes_since(conn, None).items}
     entries = [catalogue[key] for key in rated.tolist()]
     ids, described = IdMap(entry.item for entry in entries), [entry.features for entry in entries]
     data = Corpus(ratings, ids, described, Scale(now.rating_min, now.rating_max))
-    return Snapshot(data, Origin(len(ratings), counts.changes, taken_at), live, pages.derive(_fresh))
+    return Snapshot(data, Origin(len(ratings), counts.changes, taken_at), live, read.derive(attrgetter("fresh")))
 
 
 def _shares(keys: Longs, counts: Longs, hosts: int) -> Each[list[Longs]]:
@@ -74,47 +80,54 @@ def _shares(keys: Longs, counts: Longs, hosts: int) -> Each[list[Longs]]:
     return Each(pages(first, last) for first, last in shards.cut(offsets, hosts) if first < last)
 
 
-def _read(conn: Connection, share: list[Longs], since: int) -> list[Page]:
-    pages = []
-    for keys in share:
+def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
+    """The columns grow in place. Arrays for each page would be freed in the end, but not given back to the system."""
+    lengths, features, contexts = [np.zeros(1, np.int64)], list[Features](), dict[str, int]()
+    kinds, buffers = (np.int32, np.float32, np.int64, np.int32, np.bool_), [bytearray() for _ in range(5)]
+    for keys in pages:
         found, late = zip(*histories.with_late_items(conn, keys.tolist(), since), strict=True)
-        ratings = histories.as_ratings(found, np.asarray)
-        fresh = np.zeros(len(ratings), np.bool_)
-        for user, item_keys in enumerate(late):
-            if len(item_keys):
-                own = slice(*ratings.offsets[user : user + 2])
-                fresh[own] = np.isin(ratings.items[own], item_keys)
-        pages.append(Page(ratings, fresh))
-    return pages
+        page = histories.as_ratings(found, np.asarray)
+        numbers = np.array(
+            [contexts.setdefault(context_key(own), len(contexts)) for own in page.context_table], np.int32
+        )
+        columns = page.items, page.values, page.times, numbers[page.contexts], _among(page, late)
+        for buffer, column in zip(buffers, columns, strict=True):
+            buffer += column.data
+        lengths.append(np.diff(page.offsets))
+        features += page.user_features
+    rated, values, times, situations, fresh = (np.frombuffer(*pair) for pair in zip(buffers, kinds, strict=True))
+    table = [json.loads(key) for key in contexts]
+    return Share(Ratings(np.concatenate(lengths).cumsum(), rated, values, times, situations, table, features), fresh)
 
 
-def _read_elsewhere(_: None, url: SecretStr, snapshot: str, share: list[Longs], since: int) -> list[Page]:
+def _among(ratings: Ratings, wanted: Sequence[Longs]) -> Mask:
+    """Marks each user's ratings of the items that are wanted for them."""
+    marks = np.zeros(len(ratings), np.bool_)
+    for user, own in enumerate(wanted):
+        if len(own):
+            rows = slice(*ratings.offsets[user : user + 2])
+            marks[rows] = np.isin(ratings.items[rows], own)
+    return marks
+
+
+def _read_elsewhere(_: None, url: SecretStr, snapshot: str, pages: list[Longs], since: int) -> Share:
     db = Database(Settings.model_construct(database_url=url))
     try:
         with db.snapshot(snapshot) as conn:
-            return _read(conn, share, since)
+            return _read(conn, pages, since)
     except Unavailable as error:
         raise ClusterFault(f"on a Dask worker, {logs.in_full(error)}") from None
     finally:
         db.close()
 
 
-def _contents(pages: list[Page]) -> tuple[Indices, dict[str, Features], list[Features]]:
+def _contents(share: Share) -> tuple[Longs, list[str], Sequence[Features]]:
     """The rated items' keys, the contexts, and the users' features."""
-    keys = np.unique(np.concatenate([np.unique(page.ratings.items) for page in pages]))
-    contexts = {context_key(context): context for page in pages for context in page.ratings.context_table}
-    return keys, contexts, [features for page in pages for features in page.ratings.user_features]
+    own = share.ratings
+    return np.flatnonzero(np.bincount(own.items)), list(map(context_key, own.context_table)), own.user_features
 
 
-def _joined(pages: list[Page], positions: Indices, table: list[Features]) -> Ratings:
-    contexts = IdMap(map(context_key, table))
-
-    def renumbered(own: Ratings) -> Ratings:
-        numbers = contexts.find(map(context_key, own.context_table))
-        return replace(own, items=positions[own.items], contexts=numbers[own.contexts])
-
-    return Ratings.join([renumbered(page.ratings) for page in pages], table)
-
-
-def _fresh(pages: list[Page]) -> Mask:
-    return np.concatenate([page.fresh for page in pages])
+def _renumbered(share: Share, positions: Indices, contexts: IdMap) -> Ratings:
+    own = share.ratings
+    numbers, table = contexts.find(map(context_key, own.context_table)), [json.loads(key) for key in contexts.ids]
+    return replace(own, items=positions[own.items], contexts=numbers[own.contexts], context_table=table)
