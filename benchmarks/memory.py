@@ -5,7 +5,7 @@ import re
 import time
 from pathlib import Path
 
-from penchant.training.cluster import Shelf
+from penchant.training.shelf import Shelf
 from tests.support.server import Process
 
 _kept = [0]

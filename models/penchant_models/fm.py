@@ -45,16 +45,21 @@ class Sampler:
         self.items = Side(*things, ratings.n_users, ITEM_BIAS, rank, (config.seed, 1))
         self.contexts = Contexts(self.context_encoder, ratings.context_table, rank, len(self.users.base))
         self.sweep = 0
-        self.move_to(ratings)
+        self._learn_from(ratings)
 
     def move_to(self, ratings: Spread) -> None:
         """The chain goes on from where it is, so it needs less burn-in. The mean starts again."""
+        self.users.recall()
+        self.items.recall()
+        self._learn_from(ratings)
+
+    def _learn_from(self, ratings: Spread) -> None:
         situated = len(self.context_encoder) > 0
         users, items = Groups.by_user_and_item(ratings, self.response, situated)
         self.users.move_to(users, items)
         self.items.move_to(items, users)
         if situated:
-            self.contexts.move_to(users)
+            self.contexts.move_to(self.users)
         self.item_shares = (self.items.counts / len(ratings)).astype(np.float32)
         self.anchors = np.argsort(-self.items.counts, kind="stable")[:ANCHORS]
         self.first_kept = self.sweep + (self.config.burn_in // 5 if self.sweep else self.config.burn_in)
@@ -66,7 +71,7 @@ class Sampler:
         self.items.draw_rows(self.users, occasions, (*key, 1))
         together(lambda task: task[1].draw_prior((*key, task[0])), [(2, self.users), (3, self.items)])
         if len(self.context_encoder):
-            self.contexts.draw(self.users, self.items, (*key, 4))
+            self.contexts.draw(self.items, (*key, 4))
         self.sweep += 1
         if self.sweep > self.first_kept:
             for name, value in self._sample().items():
@@ -75,6 +80,7 @@ class Sampler:
 
     def model(self) -> RatingModel:
         mean = {name: total / np.float32(self.kept) for name, total in self.sums.items()} or self._sample()
+        means = self.users.means() @ self._rotation(self.items.vectors())
         # A newcomer's prior mean is as unsure as the implicit vectors that make it up.
         unsure = mean["implicit squares"] - self._over_ratings(np.square(mean["implicit"]))
         around_mean = mean["variance"] + np.maximum(unsure, 0)
@@ -84,7 +90,7 @@ class Sampler:
             np.maximum(mean["item squares"] - np.square(mean["items"]), 0),
             self.items.counts,
             user_side=Embedding(self.user_encoder, mean["attributes"], mean["base"]),
-            user_variances=(around_mean, np.maximum((self.users.means @ self._rotation()).var(axis=0) - unsure, 0)),
+            user_variances=(around_mean, np.maximum(means.var(axis=0) - unsure, 0)),
             context_side=Embedding(self.context_encoder, mean["contexts"], np.zeros_like(mean["base"])),
             implicit=mean["implicit"],
             settings=history_settings(self.users.counts, HISTORY_POWER).model_copy(update=noise),
@@ -92,8 +98,9 @@ class Sampler:
         )
 
     def _sample(self) -> dict[str, Floats]:
-        users, rotation = self.users, self._rotation()
-        items, implicit = self.items.vectors @ rotation, users.implicit @ rotation
+        users, items = self.users, self.items.vectors()
+        rotation = self._rotation(items)
+        items, implicit = items @ rotation, users.implicit.table() @ rotation
         return {
             "items": items,
             "item squares": np.square(items),
@@ -106,13 +113,13 @@ class Sampler:
             "contexts": self.contexts.table @ rotation,
         }
 
-    def _rotation(self) -> Floats:
+    def _rotation(self, items: Floats) -> Floats:
         """Turns the factors to face their mean so far (Procrustes). Scores do not change as the chain rotates, but
         without this the mean would shrink and the variances would swell."""
         if not self.kept:
-            return principal_axes(self.users.vectors, self.users.counts, self.config.rank)
+            return principal_axes(self.users.vectors(), self.users.counts, self.config.rank)
         rotation, factors = np.eye(len(self.users.base), dtype=np.float32), slice(FACTORS.start, self.users.free[1])
-        weighted = self.items.vectors[self.anchors, factors] * self.item_shares[self.anchors, None]
+        weighted = items[self.anchors, factors] * self.item_shares[self.anchors, None]
         left, _, right = np.linalg.svd(weighted.T @ self.sums["items"][self.anchors, factors])
         rotation[factors, factors] = left @ right
         return rotation

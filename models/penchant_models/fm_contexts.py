@@ -1,6 +1,7 @@
 """The context features of the factorization machine's sampler."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,10 +9,14 @@ from scipy.sparse import csr_array
 from penchant_models.data import Features, Floats
 from penchant_models.features import Encoder
 from penchant_models.fitted import FACTORS, USER_BIAS
+from penchant_models.fm_rows import Rows
 from penchant_models.fm_sides import Side, draw_precision
-from penchant_models.groups import Group, Groups, Key
+from penchant_models.groups import gathered
+from penchant_models.hosts import Kept
+from penchant_models.implicit import column_squares
 from penchant_models.kernels import sampling
 from penchant_models.kernels.lanes import aligned
+from penchant_models.shocks import Key
 from penchant_models.training import by_column, free_columns
 
 
@@ -25,13 +30,12 @@ class Contexts:
         size = len(table) if len(encoder) else 0
         self.occasions = aligned(size, width), np.zeros(size, np.float32)  # each context's factors and bias
 
-    def move_to(self, users: Groups) -> None:
-        self.parts = users.parts.derive(_Situations, self.values)
+    def move_to(self, users: Side) -> None:
+        self.parts = users.rows.derive(_Situations, self.values)
 
-    def draw(self, users: Side, items: Side, key: Key) -> None:
+    def draw(self, items: Side, key: Key) -> None:
         random, free = np.random.default_rng(key), self.free
-        own = users.ratings.shares(users.vectors), users.ratings.shares(users.weights)
-        self.parts.ask(_Situations.begin, *own, items.vectors, self.occasions)
+        self.parts.ask(_Situations.begin, list(items.rows), self.occasions)
         move = None
         for feature, row in enumerate(self.table):
             moments = self.parts.ask(_Situations.moments, move, feature, row)
@@ -43,7 +47,7 @@ class Contexts:
             move = feature, row.copy(), change
             row += change
         self.occasions = self.parts[0].ask(_Situations.moved, move)
-        self.precisions = draw_precision(self.table, random)
+        self.precisions = draw_precision(len(self.table), column_squares(self.table), random)
 
 
 Move = tuple[int, Floats, Floats] | None  # a feature, its row, and what is added to that
@@ -52,12 +56,12 @@ Move = tuple[int, Floats, Floats] | None  # a feature, its row, and what is adde
 class _Situations:
     """One host's ratings by context feature. It follows the moves of a draw in its own copy of the occasions."""
 
-    def __init__(self, ratings: Group, values: csr_array) -> None:
-        self.ratings, self.owners = ratings, ratings.rows()
-        self.by_rating, self.by_context = by_column(values[ratings.contexts]), by_column(values)
+    def __init__(self, users: Rows, values: csr_array) -> None:
+        self.users, self.ratings, self.owners = (users.vectors, users.weights), users.ratings, users.ratings.rows()
+        self.by_rating, self.by_context = by_column(values[self.ratings.contexts]), by_column(values)
 
-    def begin(self, users: Floats, weights: Floats, items: Floats, occasions: tuple[Floats, Floats]) -> None:
-        self.users, self.items, self.occasions = (users, weights), items, occasions
+    def begin(self, items: list[Kept[Rows]], occasions: tuple[Floats, Floats]) -> None:
+        self.items, self.occasions = gathered(items, attrgetter("vectors")), occasions
 
     def moments(self, move: Move, feature: int, row: Floats) -> tuple[Floats, Floats]:
         """The feature's precision and gradient, after the last feature's `move`."""

@@ -27,6 +27,10 @@ class Kept(ABC, Generic[Value]):
     def derive(self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> "Kept[Result]":
         """The same, but the result stays there for as long as anything refers to it."""
 
+    def beside(self, value: Result) -> "Kept[Result]":
+        """Keeps a value on the same host."""
+        return self.derive(_second, value)
+
 
 @dataclass(frozen=True)
 class Here(Kept[Value]):
@@ -62,6 +66,10 @@ def together(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resu
         return [work(tasks[0])]
     with ThreadPoolExecutor(len(tasks), "host") as pool:
         return list(pool.map(work, tasks))
+
+
+def _second(_: object, value: Result) -> Result:
+    return value
 
 
 def _own(at: int, arguments: Sequence[object]) -> list[object]:

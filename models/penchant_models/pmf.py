@@ -12,7 +12,8 @@ import numpy as np
 
 from penchant_models.config import Frozen
 from penchant_models.fitted import ITEM_BIAS, USER_BIAS, RatingModel
-from penchant_models.groups import Groups, Implicit
+from penchant_models.groups import Groups
+from penchant_models.implicit import Implicit
 from penchant_models.kernels.lanes import aligned
 from penchant_models.pmf_grid import Grid
 from penchant_models.spread import Corpus, Spread
@@ -73,10 +74,9 @@ class Descent:
         self.counts, self.user_counts = ratings.item_counts, np.diff(ratings.offsets)
         self.grid = Grid(ratings, self.response, config.seed)
         self.means = aligned(*self.users.shape) + self.user_base
-        self.implicit = aligned(n_items if config.constrained else 0, width)
         if config.constrained:
             _, by_item = Groups.by_user_and_item(ratings, self.response, situated=False)
-            self.histories = Implicit(self.user_counts, by_item, 1)
+            self.implicit = Implicit(self.user_counts, by_item, 1, aligned(n_items, width))
             penalties = np.where(np.arange(width) == USER_BIAS, HISTORY_BIAS_PENALTY, HISTORY_PENALTY)
             self.history_penalty = (penalties * np.mean(1 / np.maximum(self.user_counts, 1))).astype(np.float32)
 
@@ -90,7 +90,8 @@ class Descent:
             self.items *= item_keep
             residuals = self.users - self.means
             if self.config.constrained:
-                self.histories.regress(self.history_penalty, self.implicit, residuals, None)
+                handed = self.implicit.parts[0].beside(residuals)
+                residuals = self.implicit.regress(self.history_penalty, handed, None).ask(np.asarray)
                 self.means = self.users - residuals
             self.users -= residuals * (1 - user_keep)
         self.epoch += 1
@@ -109,5 +110,5 @@ class Descent:
             user_variances=(around_mean, (self.means @ rotation).var(axis=0)),
             settings=settings,
             response=self.response,
-            implicit=self.implicit @ rotation,
+            implicit=self.implicit.table() @ rotation if self.config.constrained else None,
         )

@@ -9,7 +9,6 @@ from typing import Any, Concatenate, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models import shards
 from penchant_models.data import Dataset, Features, IdMap, Longs, Mask, Ratings, Scale
 from penchant_models.hosts import Each, Here, Kept, Parts
 from penchant_models.link import Moments, Response
@@ -86,15 +85,17 @@ class Corpus:
 
 
 def by_items(
-    columns: Parts[Columns], counts: Longs, build: Callable[Concatenate[Columns, slice, ...], Result], *more: object
-) -> tuple[Parts[Result], Each[slice]]:
+    columns: Parts[Columns],
+    spans: Each[slice],
+    build: Callable[Concatenate[Columns, slice, ...], Result],
+    *more: object,
+) -> Parts[Result]:
     """Deals the ratings again, so that each host keeps `build(columns, span, *more)` for a span of the items.
 
-    The hosts fetch from one another, and the users stay in order. The first host gets the last items: a pass along the
+    The hosts fetch from one another, and the users stay in order. The first host gets the last span: a pass along the
     users and one along the items can then run at once without waiting for each other.
     """
-    spans = Each(slice(*span) for span in shards.cut(np.append(0, counts.cumsum()), len(columns)))
-    return Parts(columns[::-1]).derive(_collect, list(columns), spans, build, *more), spans
+    return Parts(columns[::-1]).derive(_collect, list(columns), spans, build, *more)
 
 
 def _collect(
@@ -106,7 +107,9 @@ def _collect(
 
 
 def _within(columns: Columns, span: slice) -> Columns:
-    keep = (span.start <= columns[0]) & (columns[0] < span.stop)
+    wanted = np.zeros(columns[0].max() + 1, np.bool_)
+    wanted[span] = True
+    keep = wanted[columns[0]]
     return [column[keep] for column in columns]
 
 

@@ -11,9 +11,12 @@ from scipy.special import expit
 from penchant_models import Dataset
 from penchant_models.data import Ratings
 from penchant_models.fitted import FACTORS, FoldIn
-from penchant_models.groups import Groups, Implicit, draw_normals
+from penchant_models.groups import Groups
+from penchant_models.hosts import Here
+from penchant_models.implicit import Implicit
 from penchant_models.kernels import sampling
 from penchant_models.kernels.descent import descend
+from penchant_models.shocks import draw_normals
 from penchant_models.spread import Corpus
 from tests.models.planted import fitted, quick, world
 
@@ -24,13 +27,13 @@ def normal(seed, *shape, spread=0.3):
     return np.random.default_rng(seed).normal(0, spread, shape).astype(np.float32)
 
 
-def histories_of(power):
+def histories_of(power, table):
     """The users' implicit features, and the same as a plain matrix."""
     data = world(40, 12, 5).data()
     corpus, rated = Corpus.of(data), np.zeros((40, 12), np.float32)
     users, items = Groups.by_user_and_item(corpus.ratings, corpus.response, situated=False)
     rated[data.ratings.users(), data.ratings.items] = 1
-    return Implicit(users.counts, items, power), rated / rated.sum(axis=1, keepdims=True) ** power
+    return Implicit(users.counts, items, power, table), rated / rated.sum(axis=1, keepdims=True) ** power
 
 
 def numeric_gradient(loss, at, step=1e-5):
@@ -53,11 +56,10 @@ def test_an_sgd_step_follows_the_gradient_of_the_loss():
 
 
 def test_the_implicit_vectors_of_cpmf_reach_a_zero_gradient():
-    implicit, histories = histories_of(1)
     users, table = normal(0, 40, 16), np.zeros((12, 16), np.float32)
-    residuals = users.copy()
+    (implicit, histories), residuals = histories_of(1, table), users.copy()
     for _ in range(100):
-        implicit.regress(np.full(16, 0.1, np.float32), table, residuals, None)
+        implicit.regress(np.full(16, 0.1, np.float32), Here(residuals), None)
     gradient = numeric_gradient(lambda at: ((users - histories @ at) ** 2).sum() + 0.1 * (at**2).sum(), table)
     np.testing.assert_allclose(gradient, 0, atol=1e-4)
     np.testing.assert_allclose(residuals, users - histories @ table, atol=1e-4)
@@ -118,11 +120,11 @@ def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
 
 def test_the_feature_sampler_has_the_closed_form_posterior():
     """Coordinates with the same values are independent chains."""
-    chains, (implicit, design), values = 4000, histories_of(0.5), normal(0, 40, spread=1)
+    chains, values = 4000, normal(0, 40, spread=1)
     table, residuals = np.zeros((12, chains), np.float32), np.tile(values[:, None], chains)
-    ones = np.ones(chains, np.float32)
+    (implicit, design), ones = histories_of(0.5, table), np.ones(chains, np.float32)
     for sweep in range(40):
-        implicit.regress(2 * ones, table, residuals, ((sweep,), ones))
+        implicit.regress(2 * ones, Here(residuals), ((sweep,), ones))
     covariance = np.linalg.inv(design.T @ design + 2 * np.eye(12))
     np.testing.assert_allclose(table.mean(axis=1), covariance @ (design.T @ values), atol=0.035)
     np.testing.assert_allclose(np.cov(table), covariance, atol=0.025)

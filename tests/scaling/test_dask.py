@@ -2,6 +2,7 @@
 
 import random
 import signal
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -119,6 +120,17 @@ def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
     job = server.finish(job)
     assert (job["status"], job["attempts"]) == ("succeeded", 2)
     assert_same_fm(local, site.load(job["model_version"]))
+
+
+def test_losing_the_scheduler_gives_a_retry_too(site, tmp_path):
+    with closing(DaskCluster(tmp_path / "dask")) as dask:
+        dask.grow_to(2)
+        server = site.serve(dask_address=dask.address)
+        world.fill(server)
+        path = f"/jobs/{server.post('/train', ENDLESS)['id']}"
+        wait_for(lambda: server.get(path)["stage"] == "validating fm")
+    wait_for(lambda: server.get(path)["attempts"] == 2)
+    assert "was lost" in server.process.log
 
 
 def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(site, dask):

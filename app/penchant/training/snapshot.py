@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import SecretStr
 from sqlalchemy import Connection
 
@@ -92,10 +93,11 @@ def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
         )
         columns = page.items, page.values, page.times, numbers[page.contexts], _among(page, late)
         for buffer, column in zip(buffers, columns, strict=True):
-            buffer += column.data
+            buffer += np.asarray(column).data
         lengths.append(np.diff(page.offsets))
         features += page.user_features
-    rated, values, times, situations, fresh = (np.frombuffer(*pair) for pair in zip(buffers, kinds, strict=True))
+    arrays: list[NDArray[Any]] = list(map(np.frombuffer, buffers, kinds))
+    rated, values, times, situations, fresh = arrays
     table = [json.loads(key) for key in contexts]
     return Share(Ratings(np.concatenate(lengths).cumsum(), rated, values, times, situations, table, features), fresh)
 

@@ -15,7 +15,7 @@ _NEARNESS = np.exp(-np.arange(2 * WINDOW + 1, dtype=np.float32) / np.float32(2 *
 
 
 class Histories(NamedTuple):
-    """Every user's ratings of a span of the items, oldest first."""
+    """Every user's ratings of some of the items, oldest first."""
 
     starts: Longs
     items: Indices
@@ -26,7 +26,7 @@ class Histories(NamedTuple):
 class Raters(NamedTuple):
     """What else is needed to go from those items to their raters."""
 
-    starts: Longs  # in `rows`, for each item up to the end of the span
+    starts: Longs  # in `rows`, for each item
     rows: Indices  # of the histories, grouped by item
     users: Indices  # of each row of the histories
     ties: Floats  # how many ratings share its place
@@ -89,7 +89,7 @@ def _add_in_order(
 
 @kernel
 def find_neighbours(
-    first: int,
+    items: Indices,
     own: tuple[Histories, Raters],
     others: Histories,
     direction: int,
@@ -97,7 +97,7 @@ def find_neighbours(
     found: Rows,
     block: Floats,
 ) -> None:
-    """For each item i from `first` on, offers `found` the sums with the items j of `others`, each times j's damping.
+    """For each of the own `items` i, offers `found` the sums with the items j of `others`, each times j's damping.
 
     `factors` are the users' weights w and the items' damping. With direction 0 a sum is Σ_u w_u x_ui x_uj. Otherwise it
     is Σ_u x_uj exp(−distance / FADE), where u rated j after i (direction 1) or before it (−1). Each row of `found` is a
@@ -106,8 +106,8 @@ def find_neighbours(
     histories, raters = own
     user_weights, damping = factors
     sums, touched = np.zeros(len(damping), np.float32), np.empty(len(damping) + 1, np.int32)
-    for at in range(len(found.starts) - 1):
-        item, count = first + at, 0
+    for at, item in enumerate(items):
+        count = 0
         for row in raters.rows[raters.starts[item] : raters.starts[item + 1]]:
             user = raters.users[row]
             if direction == 0:

@@ -1,5 +1,6 @@
-"""Sums over the users who rated both of two items, which hosts work out for a span of the items each.
+"""Sums over the users who rated both of two items, which hosts work out for a hand of the items each.
 
+The items are dealt like cards, so that every host gets as many popular ones and as many rare ones.
 A host keeps every user's ratings of its own items, and looks at one other host's at a time.
 """
 
@@ -39,7 +40,8 @@ class Pairs:
         self.mass, self.squares = mass.astype(np.float32), squares.astype(np.float32)
         self.ordered = float(ordered.sum() / counts.sum())  # the share of the ratings that have a usable order
         self._counts, self._lengths = counts.astype(np.int64), np.concatenate(lengths).clip(1)
-        self._parts, self._spans = by_items(columns, self._counts, _indexed, ratings.n_users)
+        self._hands = Each(slice(host, len(numbers), len(columns)) for host in range(len(columns)))
+        self._parts = by_items(columns, self._hands, _indexed, ratings.n_users)
 
     def largest(self, search: Search) -> tuple[Rows, Floats]:
         """Each item's largest damped sums, and the block."""
@@ -47,10 +49,10 @@ class Pairs:
         room = room.astype(np.int64).clip(1, search.most)
         weights, rooms = (
             (self._lengths ** -float(search.power)).astype(np.float32),
-            Each(map(room.__getitem__, self._spans)),
+            Each(room[at] for at in self._hands),
         )
-        found = self._parts.ask(_largest, list(self._parts), self._spans, rooms, weights, search)
-        columns, values, block = (np.concatenate(own) if len(own) > 1 else own[0] for own in zip(*found, strict=True))
+        found = self._parts.ask(_largest, list(self._parts), self._hands, rooms, weights, search)
+        columns, values, block = found[0] if len(found) == 1 else _interleaved(found, room)
         return Rows(np.append(0, room.cumsum()), columns, values), block
 
 
@@ -70,10 +72,10 @@ def _sums(columns: Columns, users: slice, size: int) -> tuple[NDArray[Any], Long
     return sums, np.diff(owners.searchsorted(np.arange(users.start, users.stop + 1, dtype=np.int32)))
 
 
-def _indexed(columns: Columns, span: slice, n_users: int) -> tuple[Histories, Raters]:
+def _indexed(columns: Columns, hand: slice, n_users: int) -> tuple[Histories, Raters]:
     items, users, weights, places, ties = columns
     starts = users.searchsorted(np.arange(n_users + 1, dtype=np.int32))
-    return Histories(starts, items, weights, places), Raters(*grouped(items, span.stop), users, ties)
+    return Histories(starts, items, weights, places), Raters(*grouped(items, hand.stop), users, ties)
 
 
 def _histories(own: tuple[Histories, Raters]) -> Histories:
@@ -83,23 +85,36 @@ def _histories(own: tuple[Histories, Raters]) -> Histories:
 def _largest(
     own: tuple[Histories, Raters],
     everyone: list[Kept[tuple[Histories, Raters]]],
-    span: slice,
+    hand: slice,
     room: Longs,
     weights: Floats,
     search: Search,
 ) -> tuple[Indices, Floats, Floats]:
     starts, width = np.append(0, room.cumsum()), min(search.block, len(search.damping))
     columns, values = np.zeros(starts[-1], np.int32), np.zeros(starts[-1], np.float32)
-    block = np.zeros((len(range(width)[span]), width), np.float32)
+    block = np.zeros((len(range(width)[hand]), width), np.float32)
+
+    items = np.arange(hand.stop, dtype=np.int32)[hand].copy()
 
     def meet(others: Histories) -> None:
         def find(shard: tuple[int, int]) -> None:
             first, last = shard
             found, factors = Rows(starts[first : last + 1], columns, values), (weights, search.damping)
-            find_neighbours(span.start + first, own, others, search.direction, factors, found, block[first:last])
+            find_neighbours(items[first:last], own, others, search.direction, factors, found, block[first:last])
 
-        shards.run(find, shards.split(own[1].starts[span.start :]))
+        shards.run(find, shards.split(np.append(0, np.diff(own[1].starts)[hand].cumsum())))
 
     for host in everyone:
         meet(host.ask(_histories))
+    return columns, values, block
+
+
+def _interleaved(found: list[tuple[Indices, Floats, Floats]], room: Longs) -> tuple[Indices, Floats, Floats]:
+    """The hands' rows in the items' order. It empties `found` as it goes."""
+    hosts, width = len(found), found[0][2].shape[1]
+    columns, values = np.empty(room.sum(), np.int32), np.empty(room.sum(), np.float32)
+    block = np.empty((width, width), np.float32)
+    for host in range(hosts):
+        own = (np.arange(len(room)) % hosts == host).repeat(room)
+        columns[own], values[own], block[host::hosts] = found.pop(0)
     return columns, values, block
