@@ -74,13 +74,13 @@ def warm_up(training: bool) -> None:
         rows = [(f"{u}", f"{i}", (u + i) % 5, i, {"odd": u % 2 == 1}) for u in range(40) for i in range(u % 4, 24, 3)]
         toy = fit(Dataset.from_rows(rows), TrainConfig(params=Params(sweeps=1, epochs=1), effort="quick"))
     else:
-        toy = from_counts(IdMap("0123"), [4, 3, 2, 1], [1, 2, 3, 4], Scale(0, 4))
+        toy = from_counts(IdMap(map(str, range(24))), range(24, 0, -1), [1, 2, 3, 4] * 6, Scale(0, 4))
     whole_numbers("0")
     toy.predict({"0": 3}, ["1"])
     taste = toy.taste(toy.history({"0": 3}))
     for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, diversity=0.5)):
         toy.explain(taste, toy.top([taste], query).items, query)
-    toy.top_for_each(taste.ratings, Query(n=1))
+    toy.top_for_each(taste.ratings, Query(n=1))  # its kernel runs only if there are more items than a first shortlist
     toy.similar_to(0, Query(n=2))
     toy.questions(taste, Query(n=2))
 
