@@ -10,7 +10,7 @@ import numpy as np
 from penchant_models.data import Floats, Indices, Longs, Mask
 from penchant_models.kernels.algebra import add
 from penchant_models.kernels.heap import replace_least
-from penchant_models.kernels.lanes import kernel, step
+from penchant_models.kernels.lanes import LANES, kernel, prefetch_entry, step
 
 MATRICES = 4  # sparse ones, in one table: an item's row of each, then the next item's
 RANKS = (8, 16, 32)  # the low-rank term, cut at each of these
@@ -43,12 +43,23 @@ def _add_patterns(terms: Terms, patterns: Patterns, sums: Floats) -> None:
         sums[np.uint32(item)] += lifts[slot]
 
 
+@step
+def _foresee_links(table: Table, item: int) -> None:
+    """Between two requests the links leave the processor's caches, and each item's lie somewhere else."""
+    starts, columns, values = table
+    if MATRICES * (item + 1) < len(starts):
+        for at in range(starts[MATRICES * item], starts[MATRICES * (item + 1)], LANES):
+            prefetch_entry(columns, at)
+            prefetch_entry(values, at)
+
+
 @kernel
 def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> int:
     """Fills `sums`, and says how many additions that took."""
     (items, weights, _), (starts, columns, values) = terms, table
     trained, additions = len(patterns[1]), len(patterns[0])
     for term, item in enumerate(items):
+        _foresee_links(table, items[min(term + 2, len(items) - 1)])
         for matrix in range(MATRICES if item < trained else 0):
             weight = weights[term, matrix]
             first, last = starts[MATRICES * item + matrix], starts[MATRICES * item + matrix + 1]

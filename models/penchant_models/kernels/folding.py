@@ -6,7 +6,7 @@ import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot, invert, place, respond
-from penchant_models.kernels.lanes import LANES, kernel, load, scratch, spread, step, store
+from penchant_models.kernels.lanes import LANES, kernel, load, prefetch, scratch, spread, step, store
 
 History = tuple[Longs, Indices, Floats, Longs, Indices]  # offsets, items, values, times, contexts
 Tables = tuple[Floats, Floats, Floats, Floats, Floats]  # vectors, added, variances, implicit, and the user table
@@ -54,6 +54,8 @@ def _set_prior(items: Indices, tables: Tables, knobs: Knobs, work: Floats, users
     trained = 0
     for item in items:
         if 0 <= item < len(vectors):
+            for d in range(0, vectors.shape[1], LANES):
+                prefetch(vectors, item, d)  # for `_gather`
             trained += 1
             add(work, VARIANCE, variances, item, knobs.doubt)
             if len(implicit):
