@@ -72,15 +72,9 @@ def run(data: Dataset, site: Site, name: str) -> None:
         compare("the same, with nothing cached", uncached, "implicit, SQL read and fold-in", with_sql)
         committing = max(load(url, way, *posting) for way in ("/loop", "/threads"))
         compare("`POST /ratings`, one each", penchant("/ratings", *posting), "a commit per request", committing)
-        compare(
-            "a FastAPI `GET` that does nothing",
-            load(url, "/nothing", users),
-            "implicit, SQL read and fold-in",
-            with_sql,
-        )
-        compare(
-            "a FastAPI `POST` that only validates", load(url, "/nothing", *posting), "a commit per request", committing
-        )
+        table("Routes that do nothing", "work", "FastAPI", "peer", "", "ratio")
+        compare("a `GET`", load(url, "/nothing", users), "implicit, SQL read and fold-in", with_sql)
+        compare("a validated `POST`", load(url, "/nothing", *posting), "a commit per request", committing)
 
 
 @contextmanager
