@@ -166,8 +166,10 @@ class Ratings:
     def where(self, keep: Mask) -> Self:
         """The same users, with only the marked rows."""
         offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
-        columns = self.items[keep], self.values[keep], self.times[keep], self.contexts[keep]
-        return type(self)(offsets, *columns, self.context_table, self.user_features)
+        columns = self.items[keep], self.values[keep], self.times[keep]
+        # Zeros that are never written take no memory.
+        contexts = self.contexts[keep] if len(self.context_table) > 1 else np.zeros(offsets[-1], np.int32)
+        return type(self)(offsets, *columns, contexts, self.context_table, self.user_features)
 
     def at_least(self, value: float) -> Self:
         return self.where(self.values >= value)

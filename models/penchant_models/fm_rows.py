@@ -7,13 +7,12 @@ import numpy as np
 
 from penchant_models import shards
 from penchant_models.data import Floats
-from penchant_models.groups import Group, gathered
+from penchant_models.groups import ROW_WORK, Group, gathered
 from penchant_models.hosts import Kept
 from penchant_models.kernels import sampling
-from penchant_models.shocks import Key, draw_normals
+from penchant_models.shocks import Key, draw_shocks
 
 OVERSHOOT = 0.4
-ROW_WORK = 20  # what a row costs beyond its ratings, in ratings
 
 
 @dataclass
@@ -36,6 +35,7 @@ class Rows:
         """`sampling.draw_rows`. It gives the new weights."""
         other = gathered(other_side, attrgetter("vectors")), gathered(other_side, attrgetter("weights"))
         offsets, others, targets, contexts = self.ratings
+        standard = key, np.ones(self.vectors.shape[1], np.float32)
 
         def draw(shard: tuple[int, int]) -> None:
             rows = slice(*shard)
@@ -46,7 +46,7 @@ class Rows:
                 (self.vectors[rows], self.weights[rows]),
                 (self.means[rows], *prior),
                 (gammas[rows], rates[rows]),
-                draw_normals(self.vectors[rows], key, self.span.start + rows.start),
+                draw_shocks(self.vectors[rows], standard, self.span.start + rows.start),
                 OVERSHOOT,
             )
 

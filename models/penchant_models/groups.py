@@ -8,10 +8,12 @@ import numpy as np
 
 from penchant_models import shards
 from penchant_models.data import Floats, Indices, Longs, Ratings, grouped
-from penchant_models.hosts import Each, Kept, Parts
+from penchant_models.hosts import Each, Kept, Parts, together
 from penchant_models.kernels.lanes import aligned
 from penchant_models.link import Response
 from penchant_models.spread import Columns, Spread, by_items
+
+ROW_WORK = 20  # what a row costs beyond its ratings, in ratings
 
 
 class Group(NamedTuple):
@@ -37,7 +39,9 @@ class Groups:
     @classmethod
     def by_user_and_item(cls, ratings: Spread, response: Response, situated: bool) -> tuple[Self, Self]:
         users, repeats = ratings.parts.derive(_by_user, response, situated), len(ratings.context_table) > 1
-        spans = Each(slice(*span) for span in shards.cut(np.append(0, ratings.item_counts.cumsum()), len(users)))
+        spans = Each(
+            slice(*span) for span in shards.cut(np.append(0, np.cumsum(ratings.item_counts + ROW_WORK)), len(users))
+        )
         items = by_items(users.derive(_columns, ratings.first_users, situated), spans, _by_item)
         by_user = cls(users, ratings.spans, np.diff(ratings.offsets), repeats)
         return by_user, cls(items, spans, ratings.item_counts, repeats)
@@ -49,7 +53,7 @@ class Groups:
 
 def gathered(parts: Sequence[Kept[Any]], rows: Callable[..., Floats], *arguments: object) -> Floats:
     """The `rows` of each part in turn, as one table. Those of a single part are not copied."""
-    first, *others = pieces = [part.ask(rows, *arguments) for part in parts]
+    first, *others = pieces = together(lambda part: part.ask(rows, *arguments), parts)
     return np.concatenate(pieces, out=aligned(sum(map(len, pieces)), *first.shape[1:])) if others else first
 
 

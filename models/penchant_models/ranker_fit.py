@@ -30,10 +30,10 @@ def from_counts(counts: ArrayLike) -> Ranker:
 
 def fit(data: Corpus, ratings: Spread, tick: Tick = lambda _: None) -> Ranker:
     """A ranker of some or all of the data's ratings, with the default mix."""
-    levels = Levels.of(data.response, data.scale)
+    levels, traits = Levels.of(data.response, data.scale), _traits(ratings)
     links, content = fit_links(ratings, levels, tick), Content.fit(data.item_features)
     ranker = from_counts(ratings.item_counts)
-    return replace(ranker, links=links, content=content, levels=levels, traits=_traits(ratings)).mixed(Mix())
+    return replace(ranker, links=links, content=content, levels=levels, traits=traits).mixed(Mix())
 
 
 def _traits(ratings: Spread) -> Floats:

@@ -16,7 +16,7 @@ from penchant_models.hosts import Here
 from penchant_models.implicit import Implicit
 from penchant_models.kernels import sampling
 from penchant_models.kernels.descent import descend
-from penchant_models.shocks import draw_normals
+from penchant_models.shocks import draw_shocks
 from penchant_models.spread import Corpus
 from tests.models.planted import fitted, quick, world
 
@@ -109,7 +109,7 @@ def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
     ratings, none, vectors = (np.arange(chains + 1) * count, *columns), np.empty(0, np.float32), means.copy()
     own, prior = (vectors, np.full(chains, 2, np.float32)), (means, precision, (0, WIDTH))
     for sweep in range(25):
-        shocks = draw_normals(vectors, (sweep,), 0)
+        shocks = draw_shocks(vectors, ((sweep,), np.ones(WIDTH, np.float32)))
         sampling.draw_rows(ratings, (others, none), (others, weights), own, prior, (none, none), shocks, overshoot)
 
     covariance = np.linalg.inv(2 * others.T @ (weights[:, None] * others) + 4 * np.eye(WIDTH))

@@ -132,4 +132,5 @@ def _contents(share: Share) -> tuple[Longs, list[str], Sequence[Features]]:
 def _renumbered(share: Share, positions: Indices, contexts: IdMap) -> Ratings:
     own = share.ratings
     numbers, table = contexts.find(map(context_key, own.context_table)), [json.loads(key) for key in contexts.ids]
-    return replace(own, items=positions[own.items], contexts=numbers[own.contexts], context_table=table)
+    situations = numbers[own.contexts] if len(table) > 1 else np.zeros(len(own), np.int32)
+    return replace(own, items=positions[own.items], contexts=situations, context_table=table)

@@ -1,12 +1,22 @@
 """Gibbs steps. Their random numbers come in as arguments, so each kernel is a pure function of its shard."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot, foresee
 from penchant_models.kernels.lanes import LANES, kernel, load, root, scratch, spread, store
 
 GRADIENT, STRIDE, JOLT = range(3)  # the rows of a work table
+
+
+@kernel
+def look_up(bits: NDArray[np.uint16], quantiles: Floats, spreads: Floats) -> Floats:
+    shocks = np.empty(bits.shape, np.float32)
+    for row in range(len(bits)):
+        for d in range(bits.shape[1]):
+            shocks[row, d] = quantiles[bits[row, d]] * spreads[d]
+    return shocks
 
 
 @kernel
