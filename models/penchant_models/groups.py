@@ -8,7 +8,7 @@ import numpy as np
 
 from penchant_models import shards
 from penchant_models.data import Floats, Indices, Longs, Ratings, grouped
-from penchant_models.hosts import Each, Kept, Parts, together
+from penchant_models.hosts import Each, Kept, Parts
 from penchant_models.kernels.lanes import aligned
 from penchant_models.link import Response
 from penchant_models.spread import Columns, Spread, by_items
@@ -53,7 +53,7 @@ class Groups:
 
 def gathered(parts: Sequence[Kept[Any]], rows: Callable[..., Floats], *arguments: object) -> Floats:
     """The `rows` of each part in turn, as one table. Those of a single part are not copied."""
-    first, *others = pieces = together(lambda part: part.ask(rows, *arguments), parts)
+    first, *others = pieces = [part.ask(rows, *arguments) for part in parts]
     return np.concatenate(pieces, out=aligned(sum(map(len, pieces)), *first.shape[1:])) if others else first
 
 
