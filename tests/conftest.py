@@ -1,9 +1,7 @@
 import os
 
 import pytest
-from sqlalchemy import delete, update
 
-from penchant.store import state, tables
 from tests.support import postgres, world
 from tests.support.server import Site
 
@@ -60,7 +58,7 @@ def server(shared):
     """A running server and worker with an empty database. Emptying it is far quicker than starting another."""
     site, running = shared
     db = site.database()
-    db.write(_empty)
+    db.write(world.empty)
     db.close()
     return running
 
@@ -71,11 +69,3 @@ def trained(server):
     world.fill(server)
     server.train()
     return server
-
-
-def _empty(conn):
-    state.change(conn, active_version=None, pinned=False, rating_min=1, rating_max=5)
-    conn.execute(update(tables.totals).values(ratings=0, users=0, items=0, changes=0))
-    for table in reversed(tables.metadata.sorted_tables):
-        if table not in (tables.state, tables.totals):
-            conn.execute(delete(table))

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Algorithm = Literal["pmf", "cpmf", "fm", "baseline"]
+Choice = Literal["auto", "pmf", "cpmf", "fm"]
 Effort = Literal["quick", "normal", "thorough"]
 
 
@@ -25,6 +26,6 @@ class Params(Frozen):
 
 
 class TrainConfig(Frozen):
-    algorithm: Literal["auto", "pmf", "cpmf", "fm"] = "auto"
+    algorithm: Choice = "auto"
     params: Params = Params()
     effort: Effort = "normal"

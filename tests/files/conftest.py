@@ -8,7 +8,7 @@ from penchant.schemas.ratings import RatingsQuery
 from penchant.settings import Settings
 from penchant.store import items, ratings, state, users
 from penchant.store.schema import migrate
-from tests.conftest import _empty
+from tests.support import world
 
 
 class Shelf:
@@ -51,7 +51,7 @@ def one_database(tmp_path_factory):
 @pytest.fixture
 def shelf(one_database, tmp_path):
     """Empty, on SQLite: for what does not depend on the database."""
-    one_database.write(_empty)
+    one_database.write(world.empty)
     return Shelf(one_database, tmp_path)
 
 

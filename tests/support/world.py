@@ -2,6 +2,10 @@
 
 import random
 
+from sqlalchemy import delete, update
+
+from penchant.store import state, tables
+
 GENRES = ("horror", "comedy", "drama")
 PER_GENRE = 30
 
@@ -34,3 +38,11 @@ def genres(item_ids):
 def fill(server):
     server.post("/items", items())
     server.post("/ratings", ratings())
+
+
+def empty(conn):
+    state.change(conn, active_version=None, pinned=False, rating_min=1, rating_max=5)
+    conn.execute(update(tables.totals).values(ratings=0, users=0, items=0, changes=0))
+    for table in reversed(tables.metadata.sorted_tables):
+        if table not in (tables.state, tables.totals):
+            conn.execute(delete(table))

@@ -5,15 +5,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from penchant import settings
 from penchant.cli.common import AsJson, Serial, database, progress_bar, show
 from penchant.errors import Conflict, PenchantError
-from penchant.schemas.training import TrainRequest, Versions
-from penchant_models.config import Effort
+from penchant.schemas.training import Activation, TrainRequest, Versions
+from penchant_models.config import Choice, Effort
 from penchant_models.report import Report
 
 POLL_SECONDS = 0.1
@@ -21,9 +21,9 @@ models = typer.Typer(help="List versions, roll back, and unpin.", no_args_is_hel
 
 
 def train(
-    algorithm: Annotated[Literal["auto", "pmf", "cpmf", "fm"], typer.Option(help="auto serves the best.")] = "auto",
+    algorithm: Annotated[Choice, typer.Option(help="auto serves the best.")] = "auto",
     effort: Annotated[Effort | None, typer.Option(help="Default: PENCHANT_TRAIN_EFFORT.")] = None,
-    activate: Annotated[Literal["auto", "always", "never"], typer.Option(help="auto asks the gate.")] = "auto",
+    activate: Annotated[Activation, typer.Option(help="auto asks the gate.")] = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Train now and print the leaderboard. No server or worker has to be running."""

@@ -11,12 +11,13 @@ from penchant_models.config import Effort, TrainConfig
 from penchant_models.report import Decision, Report
 
 Instant = Annotated[datetime, BeforeValidator(lambda v: clock.to_datetime(v) if isinstance(v, int) else v)]
+Activation = Literal["auto", "always", "never"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 class TrainRequest(TrainConfig):
     effort: Effort | None = Field(None, description="Default: PENCHANT_TRAIN_EFFORT.")  # type: ignore[assignment]
-    activate: Literal["auto", "always", "never"] = Field(
+    activate: Activation = Field(
         "auto", description="`auto` activates a version that passes the gate, unless another is pinned."
     )
 
