@@ -64,8 +64,11 @@ def together(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resu
     """Gives each task a thread, in which it may wait for a host."""
     if len(tasks) == 1:
         return [work(tasks[0])]
-    with ThreadPoolExecutor(len(tasks), "host") as pool:
+    pool = ThreadPoolExecutor(len(tasks), "host")
+    try:
         return list(pool.map(work, tasks))
+    finally:
+        pool.shutdown(wait=False)  # a run that is told to stop must not wait for a slow host
 
 
 def _second(_: object, value: Result) -> Result:

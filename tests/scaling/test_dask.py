@@ -7,9 +7,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from penchant.errors import ClusterFault
+from penchant.training import cluster as training
 from tests.operations.tools import halted_worker
 from tests.support import world
-from tests.support.dask import DaskCluster
+from tests.support.dask import DaskCluster, fetch
 from tests.support.server import Site, wait_for
 
 ENDLESS = {"algorithm": "fm", "params": {"sweeps": 10_000}}
@@ -146,6 +148,50 @@ def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(sit
         dask.workers[0].signal(signal.SIGCONT)
     wait_for(lambda: dask.actors() == 0)
     assert server.train(algorithm="pmf") == 1
+
+
+def test_a_stopped_run_hands_its_job_back_without_waiting_for_the_workers(site, dask):
+    server, worker = site.serve("--no-worker"), site.spawn("worker", dask_address=dask.address)
+    world.fill(server)
+    path = f"/jobs/{server.post('/train', ENDLESS)['id']}"
+    wait_for(lambda: server.get(path)["stage"] == "validating fm")
+    dask.workers[0].signal(signal.SIGSTOP)
+    try:
+        assert worker.stop() == 0
+    finally:
+        dask.workers[0].signal(signal.SIGCONT)
+    assert server.get(path)["status"] == "queued"
+    assert "Traceback" not in worker.log
+
+
+def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatch):
+    def cut_off(dask_worker):
+        dask_worker.rpc.connect = refuse
+
+    async def refuse(*_):
+        raise ConnectionRefusedError
+
+    def pause(dask_worker, share):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    monkeypatch.setattr(training, "RESTART_SECONDS", 0)
+    first = sorted(dask.client.nthreads())[:1]
+    with training.hosts(dask.address, lambda: None) as hosts:
+        dask.client.run(cut_off, workers=first)
+        try:
+            with pytest.raises(ClusterFault, match="out of reach"):
+                hosts[0].ask(fetch, hosts[1])
+        finally:
+            dask.client.run(lambda dask_worker: delattr(dask_worker.rpc, "connect"), workers=first)
+
+    monkeypatch.setattr(training, "WAIT_SECONDS", 2)
+    dask.client.run(pause, share=1e-9, workers=first)
+    try:
+        wait_for(lambda: dask.client.scheduler_info()["workers"][first[0]]["status"] == "paused")
+        with pytest.raises(ClusterFault, match="takes no tasks"), training.hosts(dask.address, lambda: None):
+            pass
+    finally:
+        dask.client.run(pause, share=0.8, workers=first)
 
 
 def test_dask_needs_postgresql(sqlite_site):

@@ -12,6 +12,11 @@ ROOT = Path(__file__).parents[2]
 ON_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
+def fetch(_, other):
+    """Work that needs another host."""
+    return other.ask(repr)
+
+
 class DaskCluster:
     def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -38,6 +43,6 @@ class DaskCluster:
             process.kill()
 
     def _start(self, *arguments):
-        path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])  # for the benchmarks' probes
+        path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT)])  # for functions like `fetch`
         command = [sys.executable, "-m", "dask", *arguments, *ON_LOOPBACK]
         self._started.append(start(command, self.folder, os.environ | {"PYTHONPATH": path}))

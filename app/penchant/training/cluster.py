@@ -5,6 +5,7 @@ pass through the scheduler. Nothing is worked out again when a worker is lost: t
 """
 
 import itertools
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,53 +13,77 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, Concatenate, TypeVar
 
-from distributed import Actor, Client
+from distributed import Client, Future
 
-from penchant.errors import ClusterFault
-from penchant.training.shelf import ROOT, Check, Order, Peer, Shelf, lost, send, wait
+from penchant.errors import ClusterFault, Invalid
+from penchant.training.shelf import ROOT, Caller, Check, Order, Peer, Shelf, lost
 from penchant_models.hosts import Kept, Parts
 
 Value = TypeVar("Value", covariant=True)
 Result = TypeVar("Result")
 
-WAIT_SECONDS = 30  # for the scheduler, and then for a first worker
+WAIT_SECONDS = 30  # for the scheduler, then for a first worker, and then for the shelves
+RESTART_SECONDS = 5  # for a lost worker to come back, so that the next attempt does not have less memory
 
 
 @contextmanager
 def hosts(address: str, cancelled: Check) -> Iterator[Parts[None]]:
     """One host for each worker that the cluster has now."""
     try:
-        client = Client(address, timeout=WAIT_SECONDS, direct_to_workers=True)
+        with _connected(address) as client:
+            shelves = _shelves(client, address, cancelled)
+
+            def check() -> None:
+                """Of every worker, because the one that is being waited for may itself be waiting for another."""
+                cancelled()
+                if client.status != "running":
+                    raise ClusterFault(f"the Dask scheduler at {address} was lost")
+                for worker, shelf in shelves.items():
+                    if shelf.status != "finished":
+                        raise lost(worker)
+
+            caller = Caller(client, "call", check)
+            yield Parts(Remote(Host(caller, worker, shelf.key), ROOT) for worker, shelf in shelves.items())
+    except ClusterFault:
+        time.sleep(RESTART_SECONDS)
+        raise
+
+
+def _connected(address: str) -> Client:
+    try:
+        return Client(address, timeout=WAIT_SECONDS, set_as_default=False)
     except OSError as error:
         raise ClusterFault(f"the Dask scheduler at {address} does not answer") from error
-    with client:
-        try:
-            client.wait_for_workers(1, WAIT_SECONDS)
-        except TimeoutError as error:
-            raise ClusterFault(f"the Dask scheduler at {address} has no workers") from error
-        shelves = {
-            worker: client.submit(Shelf, version("penchant"), actor=True, workers=[worker], pure=False)
-            for worker in sorted(client.nthreads())
-        }
 
-        def check() -> None:
-            """Of every worker, because the one that is being waited for may itself be waiting for another."""
+
+def _shelves(client: Client, address: str, cancelled: Check) -> dict[str, Future]:
+    """Starts one on each worker. It stays for as long as its future does."""
+    try:
+        client.wait_for_workers(1, WAIT_SECONDS)
+        workers = sorted(client.nthreads())
+    except TimeoutError as error:
+        raise ClusterFault(f"the Dask scheduler at {address} has no workers that take tasks") from error
+    except OSError as error:
+        raise ClusterFault(f"the Dask scheduler at {address} was lost") from error
+    release, deadline = version("penchant"), time.monotonic() + WAIT_SECONDS
+    shelves = {worker: client.submit(Shelf, release, actor=True, workers=[worker], pure=False) for worker in workers}
+    for worker, shelf in shelves.items():
+        while shelf.status == "pending":
             cancelled()
-            if client.status != "running":
-                raise ClusterFault(f"the Dask scheduler at {address} was lost")
-            present = client.nthreads()
-            for worker, shelf in shelves.items():
-                if worker not in present or shelf.status in ("lost", "cancelled"):
-                    raise lost(worker)
-
-        yield Parts(Remote(Host(wait(shelf, check), worker, check), ROOT) for worker, shelf in shelves.items())
+            if time.monotonic() > deadline:
+                raise ClusterFault(f"the Dask worker at {worker} takes no tasks; it may be busy, or short of memory")
+            time.sleep(0.01)
+        if shelf.status == "error":
+            fault = shelf.exception()
+            raise fault if isinstance(fault, Invalid) else ClusterFault(f"the Dask worker at {worker} failed: {fault}")
+    return shelves
 
 
 class Host:
     """The coordinator's end of one worker's shelf."""
 
-    def __init__(self, actor: Actor, address: str, check: Check) -> None:
-        self.actor, self.address, self._check = actor, address, check
+    def __init__(self, caller: Caller, address: str, shelf: str) -> None:
+        self._caller, self.address, self.shelf = caller, address, shelf
         self.names, self.dropped = itertools.count(ROOT + 1), deque[int]()
 
     def call(self, name: int, work: Callable[..., Any], arguments: Sequence[object], keep_as: int | None) -> Any:
@@ -66,7 +91,7 @@ class Host:
         with suppress(IndexError):
             while True:
                 dropped.append(self.dropped.popleft())
-        return send(self.actor, "call", self.address, Order(name, work, arguments, keep_as, dropped), self._check)
+        return self._caller.send(self.address, self.shelf, Order(name, work, arguments, keep_as, dropped))
 
 
 class Remote(Kept[Value]):
@@ -77,7 +102,7 @@ class Remote(Kept[Value]):
         weakref.finalize(self, host.dropped.append, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Peer, (self._host.actor, self._host.address, self._name)
+        return Peer, (self._host.address, self._host.shelf, self._name)
 
     def ask(self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Result:
         return self._host.call(self._name, work, arguments, None)  # type: ignore[no-any-return]

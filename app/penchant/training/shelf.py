@@ -3,12 +3,13 @@
 import asyncio
 import pickle
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from concurrent.futures import wait
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed import Actor, get_worker
+from distributed import Client, Worker, get_worker
+from distributed.protocol import to_serialize
 
 from penchant.errors import ClusterFault, Invalid
 from penchant_models import shards
@@ -32,17 +33,44 @@ class Order(NamedTuple):
     dropped: Sequence[int] = ()  # values that are no longer needed
 
 
+class Caller(NamedTuple):
+    """A process that sends orders, and the method of a shelf that takes them."""
+
+    node: Client | Worker
+    method: str
+    check: Check
+
+    def send(self, address: str, shelf: str, order: Order) -> Any:
+        """The message that Dask's `Actor` sends. That class waits for ever if a worker cannot reach another."""
+
+        async def ask() -> Any:
+            return await self.node.rpc(address).actor_execute(actor=shelf, function=self.method, args=message)
+
+        message = list(map(to_serialize, _pack(order)))
+        future = asyncio.run_coroutine_threadsafe(ask(), self.node.loop.asyncio_loop)
+        while not wait([future], POLL_SECONDS).done:
+            self.check()
+        try:
+            answer = future.result()
+        except (OSError, KeyError) as error:  # a worker that came back at the same address has no such shelf
+            raise lost(address) from error
+        if answer["status"] != "OK":
+            self.check()  # a worker that is closing refuses work
+            raise answer["exception"]
+        return _unpack(answer["result"])
+
+
 class Peer(NamedTuple):
     """A value on a shelf, as a worker sees it."""
 
-    actor: Actor
     address: str
+    shelf: str
     name: int
-    check: Check | None = None  # given on arrival
+    caller: Caller | None = None  # given on arrival
 
     def ask(self, work: Callable[..., Any], *arguments: object) -> Any:
-        assert self.check
-        return send(self.actor, "lend", self.address, Order(self.name, work, arguments), self.check)
+        assert self.caller
+        return self.caller.send(self.address, self.shelf, Order(self.name, work, arguments))
 
 
 class Shelf:
@@ -60,7 +88,7 @@ class Shelf:
         order: Order = _unpack(message)
         for name in order.dropped:
             self._values.pop(name, None)
-        result = self._kept(order.name).ask(order.work, *map(self._arrived, order.arguments))
+        result = Here(self._values[order.name]).ask(order.work, *map(self._arrived, order.arguments))
         if order.keep_as is not None:
             self._values[order.keep_as], result = result, None
         return _pack(result)
@@ -69,15 +97,11 @@ class Shelf:
         """For the other workers, which this one may be waiting for in `call`."""
         return await asyncio.to_thread(self.call, *message)
 
-    def _kept(self, name: int) -> Here[Any]:
-        if name not in self._values:
-            raise lost(self._worker.address)  # it came back at the same address
-        return Here(self._values[name])
-
     def _arrived(self, argument: object) -> object:
         if isinstance(argument, Peer):
-            own = argument.address == self._worker.address
-            return self._kept(argument.name) if own else argument._replace(check=self._check)
+            if argument.address == self._worker.address:
+                return Here(self._values[argument.name])
+            return argument._replace(caller=Caller(self._worker, "lend", self._check))
         return list(map(self._arrived, argument)) if isinstance(argument, list) else argument
 
     def _check(self) -> None:
@@ -86,28 +110,8 @@ class Shelf:
             raise ClusterFault("the run has ended")
 
 
-def send(actor: Actor, method: str, address: str, order: Order, check: Check) -> Any:
-    try:
-        call = getattr(actor, method)
-    except RuntimeError as error:  # Dask knows already
-        raise lost(address) from error
-    try:
-        return _unpack(wait(call(*_pack(order)), check))
-    except OSError as error:
-        raise lost(address) from error
-
-
-def wait(future: Any, check: Check) -> Any:
-    """Dask itself would wait for ever for a lost worker to come back."""
-    while not future.done():
-        with suppress(TimeoutError):
-            return future.result(POLL_SECONDS)
-        check()
-    return future.result()
-
-
 def lost(address: str) -> ClusterFault:
-    return ClusterFault(f"the Dask worker at {address} was lost; it may have run out of memory")
+    return ClusterFault(f"the Dask worker at {address} was lost; it may have run out of memory, or be out of reach")
 
 
 def _pack(value: object) -> list[Any]:
