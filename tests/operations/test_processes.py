@@ -6,6 +6,7 @@ import pytest
 
 from tests.operations.tools import KEY, Load, bearer, children, client_per_process, entries, scrape
 from tests.support import world
+from tests.support.server import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,9 @@ def test_a_deleted_user_is_gone_from_every_answer_and_from_the_next_version(inst
         assert top(http, "forget-me") == top(http, "a-stranger")
         assert http.get("/ratings", params={"user": "forget-me"}).json()["ratings"] == []
         assert http.get("/users/forget-me").status_code == 404
-    assert server.get(f"/models/{server.train(algorithm='pmf')}")["ratings"] == seen - 10
+    version = server.train(algorithm="pmf")
+    assert server.get(f"/models/{version}")["ratings"] == seen - 10
+    wait_for(lambda: f"published version {version} " in server.process.log)  # pruning is over
     assert not any(b"forget-me" in file.read_bytes() for file in site.settings["data_dir"].glob("artifacts/*/*"))
     assert "forget-me" not in server.process.log
 

@@ -73,9 +73,8 @@ def test_ratings_switches_rollbacks_and_pruning_reach_every_replica(machine):
 
     for _ in range(2):
         assert one.train(algorithm="pmf", activate="always") == answering(one)
-    assert (
-        len(S3Store.from_url(site.settings["artifacts_url"], client_options={"allow_http": True}).list().collect()) == 2
-    )
+    bucket = S3Store.from_url(site.settings["artifacts_url"], client_options={"allow_http": True})
+    wait_for(lambda: len(bucket.list().collect()) == 2)
     assert len(list((site.settings["data_dir"] / "copies").iterdir())) == 2
 
 
