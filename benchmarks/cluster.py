@@ -66,7 +66,7 @@ def _briefly(site: Site, address: str | None) -> int:
         if error := db.peek(jobs.get, job.id).error:
             raise SystemExit(error)
     peak = peak_bytes(worker.popen.pid)
-    worker.stop()
+    worker.kill()
     return peak
 
 

@@ -1,6 +1,8 @@
 import itertools
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -84,3 +86,15 @@ def test_a_killed_worker_is_replaced_and_a_stopped_one_hands_its_job_back(sqlite
     wait_for(lambda: is_at("running", 2))
     server.call("DELETE", path)
     assert server.train(**QUICK) == 1
+
+
+def test_sigterm_stops_a_process_even_if_it_lands_in_a_finaliser():
+    program = """
+import signal, time, weakref
+from penchant.cli.supervisor import exit_on_sigterm
+exit_on_sigterm()
+weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
+time.sleep(30)
+raise SystemExit("still running")
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,7 +1,6 @@
 """serve, worker and migrate"""
 
 import os
-import signal
 import socket
 import sys
 import tempfile
@@ -14,7 +13,7 @@ import typer
 
 from penchant import logs, settings
 from penchant.cli.common import database
-from penchant.cli.supervisor import exit_after, supervised_worker
+from penchant.cli.supervisor import exit_after, exit_on_sigterm, supervised_worker
 from penchant.errors import Invalid
 
 WORKER_NICENESS = 10
@@ -78,7 +77,7 @@ def migrate() -> None:
 
 def _prepare_process() -> None:
     logs.configure(settings.load().log_format)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that clean-up runs
+    exit_on_sigterm()
 
 
 def _check_port(host: str, port: int) -> None:

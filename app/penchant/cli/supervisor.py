@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,19 @@ def supervised_worker() -> Iterator[None]:
     finally:
         stopping.set()
         supervisor.join()
+
+
+def exit_on_sigterm() -> None:
+    """By an exception, so that clean-up runs. Python drops one that lands in a finaliser, so the signal comes again."""
+
+    def repeat(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is SystemExit:
+            exit_after(lambda: time.sleep(0.05))
+        else:
+            sys.__unraisablehook__(dropped)
+
+    sys.unraisablehook = repeat
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 def exit_after(wait: Callable[[], object]) -> None:
