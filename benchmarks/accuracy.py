@@ -9,11 +9,11 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.data import matrix
 from benchmarks.report import duration, row, table, timed
-from penchant_models import selection
 from penchant_models.config import TrainConfig
 from penchant_models.data import Dataset, Ratings
 from penchant_models.lists import Query
 from penchant_models.recommender import Recommender
+from penchant_models.training.run import fit, warm_up_training
 
 LIKED_FROM = 0.75  # of the way up the scale, rounded to a rating that occurs: 4 of 1 to 5
 SURPRISE_GRID = [
@@ -51,7 +51,7 @@ class Judge:
 
 
 def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
-    selection.warm_up(training=True)
+    warm_up_training()
     judge = Judge(data, held)
     users, ndcg = judge.users, judge.ndcg
     table(
@@ -61,7 +61,7 @@ def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
         "NDCG@10",
         "all fits",
     )
-    seconds, fitted = timed(lambda: selection.fit(data, TrainConfig()))
+    seconds, fitted = timed(lambda: fit(data, TrainConfig()))
     rmse, gain, inside = judge.figures(fitted)
     row(f"Penchant (intervals hold {inside:.0%})", f"{rmse:.4f}", f"{gain:.4f}", duration(seconds))
 

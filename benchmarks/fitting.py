@@ -5,11 +5,12 @@ from functools import partial
 from benchmarks import peers
 from benchmarks.data import store
 from benchmarks.report import duration, row, table, timed
-from penchant_models import candidates, selection
+from penchant.store.items import search
 from penchant_models.config import Algorithm, TrainConfig
 from penchant_models.data import Dataset, Ratings
-from penchant_models.prediction import Pairs, forecast, predictions
-from penchant_models.spread import Corpus
+from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.rating.prediction import Pairs, forecast, predictions
+from penchant_models.training.run import warm_up_training
 from tests.support.server import Site
 
 MOST_STEPS = 300
@@ -17,7 +18,7 @@ CMFREC_PENALTIES = 0.03, 0.05, 0.08, 0.12
 
 
 def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
-    selection.warm_up(training=True)
+    warm_up_training()
     table("Training", "work", "Penchant", "peer", "", "ratio")
     als = min(peers.measure(partial(peers.cmfrec_als, data, penalty), held, data) for penalty in CMFREC_PENALTIES)
     races: list[tuple[Algorithm, str, peers.Fit]] = [("fm", "myFM", gibbs), ("pmf", "cmfrec", als)]
@@ -42,8 +43,8 @@ def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
 
 def race(algorithm: Algorithm, data: Dataset, held: Ratings, goal: float) -> tuple[float, float]:
     """Seconds of set-up and steps until the RMSE is `goal` or less, and that RMSE. Scoring is off the clock."""
-    recipe = candidates.recipes(algorithm, TrainConfig())[0]
-    seconds, trainer = timed(lambda: recipe.start(corpus := Corpus.of(data), corpus.ratings))
+    recipe = search.recipes(algorithm, TrainConfig())[0]
+    seconds, trainer = timed(lambda: recipe.start(corpus := PartitionedDataset.of(data), corpus.ratings))
     pairs = Pairs.of(held.users(), held.items, None)
     for _ in range(MOST_STEPS):
         seconds += timed(trainer.step)[0]

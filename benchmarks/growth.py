@@ -7,9 +7,9 @@ import psutil
 from benchmarks.data import generate, store
 from benchmarks.memory import peak_until_exit
 from benchmarks.report import duration, median_seconds, megabytes, row, table, timed
-from penchant_models import candidates
+from penchant.store.items import search
 from penchant_models.config import TrainConfig
-from penchant_models.spread import Corpus
+from penchant_models.parallel.partitioned import PartitionedDataset
 from tests.support.server import Site
 
 SIZES = (1_520_000, 20_000, 10_000), (12_650_000, 200_000, 100_000)  # without repeats, about 1 and 10 million
@@ -28,7 +28,7 @@ def run(new_site: Callable[[], Site]) -> None:
     table("Growth", *heads)
     for size in SIZES:
         data, site = generate(*size), new_site()
-        sampler = candidates.recipes("fm", TrainConfig())[0].start(corpus := Corpus.of(data), corpus.ratings)
+        sampler = search.recipes("fm", TrainConfig())[0].start(corpus := PartitionedDataset.of(data), corpus.ratings)
         sweep = median_seconds(lambda _: sampler.step(), 5)  # noqa: B023
         site.run("migrate")
         store(data, site.database())

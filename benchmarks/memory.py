@@ -5,7 +5,7 @@ import re
 import time
 from pathlib import Path
 
-from penchant.training.shelf import Shelf
+from penchant.training.actor import PartitionActor
 from tests.support.server import Process
 
 _kept = [0]
@@ -28,9 +28,9 @@ def peak_until_exit(process: Process) -> int:
 
 def watch_shelves() -> None:
     """On a Dask worker: weighs the arrays on the shelf whenever something is added to it."""
-    call = Shelf.call
+    call = PartitionActor.call
 
-    def weighing(shelf: Shelf, *message: object) -> object:
+    def weighing(shelf: PartitionActor, *message: object) -> object:
         before, result = set(shelf._values), call(shelf, *message)
         if shelf._values.keys() - before:
             buffers: list[pickle.PickleBuffer] = []
@@ -38,7 +38,7 @@ def watch_shelves() -> None:
             _kept.append(sum(buffer.raw().nbytes for buffer in buffers))
         return result
 
-    Shelf.call = weighing
+    PartitionActor.call = weighing
 
 
 def most_kept() -> int:

@@ -6,10 +6,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peers
 from benchmarks.data import matrix
 from benchmarks.report import duration, median_seconds, row, table
-from penchant_models import selection
 from penchant_models.config import TrainConfig
 from penchant_models.data import Dataset
 from penchant_models.lists import Query
+from penchant_models.training.run import fit
 
 USERS = 200
 BATCH_USERS = 6040
@@ -17,7 +17,7 @@ BATCH_USERS = 6040
 
 def run(data: Dataset) -> None:
     rated = matrix(data)
-    ours, theirs = selection.fit(data, TrainConfig(algorithm="fm", effort="quick")), peers.implicit_als(rated)
+    ours, theirs = fit(data, TrainConfig(algorithm="fm", effort="quick")), peers.implicit_als(rated)
     users = np.random.default_rng(0).choice(np.flatnonzero(rated.getnnz(axis=1)), USERS).tolist()
     table(f"Top 10 of {len(data.items):,} items", "work", "Penchant", "implicit", "ratio")
 

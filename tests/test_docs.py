@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from penchant.api.examples import ANSWERS
 from penchant.app import ROUTERS, create
 from penchant.cli import app
+from penchant.http.examples import ANSWERS
 from penchant.settings import Settings
 from tests.support.server import Site
 

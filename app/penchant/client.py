@@ -16,7 +16,7 @@ from penchant.errors import PenchantError, Unavailable
 from penchant.schemas.catalogue import Item, NewItem, NewUser, User
 from penchant.schemas.fields import Deleted, Written, check_id
 from penchant.schemas.ratings import NewRating, Rating, Ratings
-from penchant.schemas.serving import Neighbours, Occasion, Prediction, Predictions, Recommendations
+from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Predictions, Recommendations
 from penchant.schemas.training import Job, Stats, Version, Versions
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -102,10 +102,10 @@ class Client:
     def predict(self, user: Id, item: Id, context: Fields | None = None) -> Prediction:
         return self.predict_many([{"user": user, "item": item, "context": context}]).predictions[0]
 
-    def predict_many(self, pairs: Iterable[Occasion | Fields], version: int | None = None) -> Predictions:
+    def predict_many(self, pairs: Iterable[PairInContext | Fields], version: int | None = None) -> Predictions:
         """In the order given, and all from the version that answered the first batch."""
         predictions: list[Prediction] = []
-        for body in self._batches(map(Occasion.model_validate, pairs)):
+        for body in self._batches(map(PairInContext.model_validate, pairs)):
             answer = self._call(Predictions, "POST", "/predict", body, version=version)
             predictions += answer.predictions
             version = answer.model_version

@@ -4,11 +4,11 @@ import logging
 import time
 
 from penchant import logs
+from penchant.artifacts.locations import open_artifacts
 from penchant.errors import Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs
 from penchant.store.database import Database
-from penchant.store.locations import open_artifacts
 from penchant.training.run import run
 from penchant.training.schedule import Schedule
 

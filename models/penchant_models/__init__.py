@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from penchant_models.artifact import load, save
     from penchant_models.data import Dataset, Row
     from penchant_models.recommender import Recommender
-    from penchant_models.selection import fit
+    from penchant_models.training.run import fit
 
 __all__ = [
     "ArtifactError",
@@ -32,7 +32,7 @@ _HOMES = {
     "Dataset": "data",
     "Row": "data",
     "Recommender": "recommender",
-    "fit": "selection",
+    "fit": "training.run",
     "load": "artifact",
     "save": "artifact",
 }

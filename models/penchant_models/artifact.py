@@ -1,28 +1,65 @@
 """Saves a recommender as a folder of `.npy` arrays and a JSON manifest. Nothing is pickled.
 
-The layout follows the dataclasses' fields and their annotations, so a new field needs no change here.
+`KEYS` is the format. Renaming a field changes only its entry there. Any other change to what is stored needs a new
+`FORMAT`, and a reader for the old one.
 """
 
 import hashlib
 import json
 import os
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, get_args, get_type_hints
+from typing import Any, BinaryIO, get_type_hints
 
 import numpy as np
-from pydantic import BaseModel, TypeAdapter
 
-from penchant_models.data import IdMap, read_only
+from penchant_models.data import IdMap, Scale
+from penchant_models.data.arrays import read_only
+from penchant_models.data.features import Encoder
+from penchant_models.data.response import Response
+from penchant_models.data.sparse import Csr
 from penchant_models.errors import ArtifactError
-from penchant_models.fitted import RatingModel
-from penchant_models.ranker import Ranker
+from penchant_models.kernels.affinity import Prior
+from penchant_models.kernels.history import Levels
+from penchant_models.ranking.blend import Blend
+from penchant_models.ranking.ranker import Ranker
+from penchant_models.rating.link import Link
+from penchant_models.rating.model import Embedding, FoldIn, RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Report
+from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.item_item import ItemItem
 
 FORMAT = 1
 MANIFEST, ITEMS = "manifest.json", "items.json"
+
+
+def _keys(entries: str) -> dict[str, str]:
+    return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in entries.split()}
+
+
+# For each kind of record: its keys in the manifest. `key=field` says that the field has another name.
+KEYS: dict[type, dict[str, str]] = {
+    RatingModel: _keys(
+        "vectors variances implicit added added_variance user_variances user_side item_side context_side"
+        " settings response link scale"
+    ),
+    Embedding: _keys("encoder table base"),
+    Encoder: _keys("labels knots"),
+    FoldIn: _keys(
+        "history_power shortest longest noise noise_weight adaptation novice shrinkage bias_shrinkage doubt"
+        " recency drift fade carry echo lift stretch"
+    ),
+    Response: _keys("low high mean deviation logistic"),
+    Link: _keys("low high steps softness like_step like_softness reach"),
+    Ranker: _keys("content levels counts traits prior links=item_item settings=blend"),
+    ItemItem: _keys("head slots inward outward table=sparse"),
+    Content: _keys("encoder trained added rarity=idf"),
+    Csr: _keys("starts columns values"),
+    Levels: _keys("disliked accepted mean deviation"),
+    Prior: _keys("popularity appeal order"),
+    Blend: _keys("levels slopes traits liking matching"),
+}
 
 
 def save(recommender: Recommender, folder: Path | str) -> None:
@@ -44,15 +81,15 @@ def save(recommender: Recommender, folder: Path | str) -> None:
         if isinstance(value, np.ndarray):
             write(f"{name}.npy", lambda file: np.save(file, value, allow_pickle=False))
             return f"{name}.npy"
-        if is_dataclass(value):
-            return {part.name: describe(getattr(value, part.name), f"{name}.{part.name}") for part in fields(value)}
-        return value.model_dump(mode="json") if isinstance(value, BaseModel) else value
+        if keys := KEYS.get(type(value)):
+            return {key: describe(getattr(value, field), f"{name}.{key}") for key, field in keys.items()}
+        return value
 
     bare = recommender.with_items({}) if len(recommender.items) > recommender.trained else recommender
     write(ITEMS, lambda file: file.write(json.dumps(bare.items.ids).encode()))
     body = {
         "algorithm": bare.algorithm,
-        "report": describe(bare.report, "report"),
+        "report": bare.report.model_dump(mode="json"),
         "models": {name: describe(model, name) for name, model in bare.models.items()},
         "ranker": describe(bare.ranker, "ranker"),
         "checksums": dict(checksums),
@@ -77,7 +114,7 @@ def load(folder: Path | str) -> Recommender:
 def _verified_manifest(folder: Path) -> Any:
     body = json.loads((folder / MANIFEST).read_bytes())
     if (found := body.pop("format", None)) != FORMAT:
-        raise ArtifactError(f"the model in {folder} has format {found}, and this release reads {FORMAT}: train again")
+        raise ArtifactError(f"the model in {folder} has format {found}, which needs a newer Penchant than this one")
     if body.pop("checksum", None) != _digest(body):
         raise ArtifactError(f"{folder / MANIFEST} is damaged: its checksum does not match")
     for name, checksum in body["checksums"].items():
@@ -87,13 +124,12 @@ def _verified_manifest(folder: Path) -> Any:
 
 
 def _build(kind: Any, stored: Any, folder: Path) -> Any:
-    if isinstance(stored, str) and stored.endswith(".npy"):
+    if keys := KEYS.get(kind):
+        hints = get_type_hints(kind)
+        return kind(**{field: _build(hints[field], stored[key], folder) for key, field in keys.items()})
+    if isinstance(stored, str):
         return read_only(np.load(_inside(folder, stored), mmap_mode="r", allow_pickle=False))
-    record = next((option for option in (kind, *get_args(kind)) if is_dataclass(option)), None)
-    if stored is not None and isinstance(record, type):
-        hints = get_type_hints(record)
-        return record(**{name: _build(hints[name], part, folder) for name, part in stored.items()})
-    return None if stored is None else TypeAdapter(kind).validate_python(stored)
+    return Scale(*map(float, stored)) if kind is Scale else stored
 
 
 def _inside(folder: Path, name: str) -> Path:

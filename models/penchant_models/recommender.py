@@ -1,19 +1,23 @@
 """A trained version: its rating models, its ranker and its report, behind one immutable object."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from penchant_models import explain, lists, onboarding, similar
-from penchant_models.data import SOURCES, Features, IdMap, Indices, Ratings, Scale
+from penchant_models.data import Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
-from penchant_models.evaluation import Split
-from penchant_models.fitted import RatingModel
-from penchant_models.lists import Query, Ranked, Taste
-from penchant_models.prediction import Pairs, Predictions, forecast, predictions
-from penchant_models.ranker import Ranker
+from penchant_models.lists import Query, onboarding, pipeline, similar
+from penchant_models.lists.explain import Reason, explain
+from penchant_models.ranking import scoring
+from penchant_models.ranking.query import Ranked
+from penchant_models.ranking.ranker import Ranker
+from penchant_models.ranking.scoring import Taste
+from penchant_models.rating.biases import from_means
+from penchant_models.rating.model import SOURCES, RatingModel
+from penchant_models.rating.prediction import Pairs, Predictions, forecast, predictions
 from penchant_models.report import Report
 
 
@@ -32,15 +36,6 @@ class Recommendation(NamedTuple):
     source: str
 
 
-class Trial(NamedTuple):
-    """What the served model, the baseline and the ranker were before they saw the held-out rows. It is not saved."""
-
-    split: Split
-    model: RatingModel
-    baseline: RatingModel
-    ranker: Ranker
-
-
 @dataclass(frozen=True, repr=False)
 class Recommender:
     """It knows items but no users: a user is whatever ratings and features are passed in."""
@@ -50,7 +45,12 @@ class Recommender:
     algorithm: str  # the one that answers
     ranker: Ranker
     report: Report
-    trial: Trial | None = field(default=None, compare=False)
+
+    @classmethod
+    def from_counts(cls, items: IdMap, counts: ArrayLike, means: ArrayLike, scale: Scale) -> Self:
+        """What serves before the first training run: popular, well-rated items, by their counts and mean ratings."""
+        models = {"baseline": from_means(counts, means, scale)}
+        return cls(items, models, "baseline", Ranker.from_counts(counts), Report(algorithm="baseline"))
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.algorithm}, {len(self.items)} items>"
@@ -122,16 +122,16 @@ class Recommender:
 
     def taste(self, ratings: Ratings) -> Taste:
         """One user's fold-in, which can be cached for as long as their ratings and this object stay the same."""
-        return lists.taste(self.ranker, self.model, ratings)
+        return scoring.taste(self.ranker, self.model, ratings)
 
     def top(self, tastes: Sequence[Taste], query: Query) -> Ranked:
-        return lists.top(self.ranker, self.model, tastes, query)
+        return pipeline.top(self.ranker, self.model, tastes, query)
 
     def top_for_each(self, ratings: Ratings, query: Query) -> list[Ranked]:
-        return lists.top_for_each(self.ranker, self.model, ratings, query)
+        return pipeline.top_for_each(self.ranker, self.model, ratings, query)
 
-    def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[explain.Reason]]:
-        return explain.explain(self.ranker, self.model, taste, items, query)
+    def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[Reason]]:
+        return explain(self.ranker, self.model, taste, items, query)
 
     def similar_to(self, item: int, query: Query) -> Ranked:
         return similar.similar_to(self.ranker, self.model, item, query)
@@ -145,3 +145,15 @@ class Recommender:
         if not np.isfinite(values).all():
             raise ValueError("ratings must be finite numbers")
         return Ratings.of_user(self.items.find(ratings), values, features)
+
+
+def warm_up_serving() -> None:
+    """Compiles the kernels that answer requests, or loads them from Numba's cache, by using each on a toy problem."""
+    toy = Recommender.from_counts(IdMap(map(str, range(24))), range(24, 0, -1), [1, 2, 3, 4] * 6, Scale(0, 4))
+    toy.predict({"0": 3}, ["1"])
+    taste = toy.taste(toy.history({"0": 3}))
+    for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, diversity=0.5)):
+        toy.explain(taste, toy.top([taste], query).items, query)
+    toy.top_for_each(taste.ratings, Query(n=1))  # its kernel runs only if there are more items than a first shortlist
+    toy.similar_to(0, Query(n=2))
+    toy.questions(taste, Query(n=2))

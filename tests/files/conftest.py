@@ -11,7 +11,7 @@ from penchant.store.schema import migrate
 from tests.support import world
 
 
-class Shelf:
+class PartitionActor:
     """A database that files are imported into, in this process."""
 
     def __init__(self, db, folder):
@@ -52,12 +52,12 @@ def one_database(tmp_path_factory):
 def shelf(one_database, tmp_path):
     """Empty, on SQLite: for what does not depend on the database."""
     one_database.write(world.empty)
-    return Shelf(one_database, tmp_path)
+    return PartitionActor(one_database, tmp_path)
 
 
 @pytest.fixture
 def own_shelf(site, tmp_path):
     """On each database in turn."""
     db = migrate(Settings(_env_file=None, **site.settings))
-    yield Shelf(db, tmp_path)
+    yield PartitionActor(db, tmp_path)
     db.close()

@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from penchant_models import Dataset, TrainConfig, fit, ranker_fit
-from penchant_models.spread import Corpus
+from penchant_models import Dataset, TrainConfig, fit
+from penchant_models.fitting.ranker.ranker_fit import fit_ranker
+from penchant_models.parallel.partitioned import PartitionedDataset
 
 GENRES = ("horror", "comedy", "drama")
 PER_GENRE = 40
@@ -33,8 +34,8 @@ def trained(rows, scale=(1, 5), features=None):
 
 def ranker_of(data):
     """Untuned."""
-    corpus = Corpus.of(data)
-    return ranker_fit.fit(corpus, corpus.ratings)
+    corpus = PartitionedDataset.of(data)
+    return fit_ranker(corpus, corpus.ratings)
 
 
 @cache

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from penchant_models import ArtifactError, Dataset, load, save
+from penchant_models.artifact import KEYS
 from tests.models.planted import fitted, quick, world
 
 
@@ -55,3 +56,9 @@ def test_an_edited_manifest_is_refused(folder, change, cause):
 def test_a_saved_model_is_never_overwritten(folder):
     with pytest.raises(ArtifactError, match="not empty"):
         save(fitted(), folder)
+
+
+@pytest.mark.parametrize("kind", KEYS, ids=lambda kind: kind.__name__)
+def test_the_format_names_every_field(kind):
+    """A new field has to be given a place in the format, and with it a new format version."""
+    assert sorted(KEYS[kind].values()) == sorted(kind.__annotations__)

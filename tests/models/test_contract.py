@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from penchant_models import Dataset, load, save, shards
+from penchant_models import Dataset, load, save
 from penchant_models.data import Ratings
+from penchant_models.parallel import shards
 from tests.models.planted import ALGORITHMS, NOISE, fitted, predict_all, quick, rmse, world
 from tests.support import world as genres
 
@@ -82,8 +83,8 @@ def test_a_very_long_history_folds_in(algorithm):
 
 
 def test_the_result_does_not_depend_on_the_thread_count(algorithm, monkeypatch):
-    monkeypatch.setattr("penchant_models.shards.SHARD_WORK", 200)
-    monkeypatch.setattr("penchant_models.pmf_grid.BLOCK_RATINGS", 200)
+    monkeypatch.setattr("penchant_models.parallel.shards.SHARD_WORK", 200)
+    monkeypatch.setattr("penchant_models.fitting.pmf.grid.BLOCK_RATINGS", 200)
     results = []
     for threads in (1, 5):
         monkeypatch.setattr(shards, "_threads", threads)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from penchant.store.digits import whole_numbers
 from penchant_models import Dataset, Row
 from penchant_models.data import IdMap
-from penchant_models.kernels.digits import whole_numbers
 
 
 def test_ids_are_kept_exactly():
@@ -19,6 +19,11 @@ def test_the_newest_rating_of_a_pair_and_context_counts():
     ratings = Dataset.from_rows([*rows, Row("u", "i", 5, 1, {"late": True})]).ratings
     assert ratings.values.tolist() == [5, 4, 1]
     assert [ratings.context_table[at] for at in ratings.contexts] == [{"late": True}, {}, {}]
+
+
+def test_spellings_of_one_context_are_one_context():
+    rows = [Row("u", "i", 1, 1, {"day": "sun", "guests": 2}), Row("u", "i", 2, 2, {"guests": 2.0, "day": "sun"})]
+    assert Dataset.from_rows(rows).ratings.values.tolist() == [2]
 
 
 @pytest.mark.parametrize(("rows", "cause"), [([], "at least one"), ([("u", "i", 6)], "outside the scale")])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from penchant_models import Dataset, Params, TrainConfig, fit
-from penchant_models.features import Encoder
+from penchant_models.data.features import Encoder
 from tests.models.planted import ALGORITHMS, predict_all, quick, rmse, world
 
 GENRES = ("horror", "comedy")

@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from penchant_models import Dataset, gate, ranker_fit
-from penchant_models.hosts import Here, Parts
-from penchant_models.spread import Corpus
+from penchant_models import Dataset
+from penchant_models.parallel.executor import Handles, Local
+from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.ranking.ranker import Ranker
+from penchant_models.training import gate
 from tests.models.planted import fitted, quick, world
 
 
 def judge_on(candidate, live, data, fresh):
-    return gate.judge(candidate, live, Corpus.of(data), Parts([Here(fresh)]))
+    return gate.judge(candidate, live, PartitionedDataset.of(data), Handles([Local(fresh)]))
 
 
 def judge(candidate, live=None):
@@ -46,7 +48,7 @@ def test_a_final_fit_that_went_wrong_after_validation_is_refused():
 
 def test_a_candidate_with_bad_lists_is_refused():
     counts = np.bincount(world().data().ratings.items)
-    decision = judge(replace(fitted(), ranker=ranker_fit.from_counts((counts.max() / counts) ** 3)))
+    decision = judge(replace(fitted(), ranker=Ranker.from_counts((counts.max() / counts) ** 3)))
     assert not decision.accepted
     assert "NDCG" in decision.reason
 

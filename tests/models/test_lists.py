@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from penchant_models import selection
-from penchant_models.data import SOURCES, IdMap, Ratings, Scale
+from penchant_models.data import IdMap, Ratings, Scale
 from penchant_models.lists import Query
+from penchant_models.rating.model import SOURCES
+from penchant_models.recommender import Recommender
 from tests.models import planted
 from tests.models.films import FEATURES, GENRES, films, genres, names, rows, taste_of, trained
 
@@ -58,7 +59,7 @@ def test_added_items_are_listed_in_the_order_of_their_features():
 
 
 def test_before_any_training_ties_go_by_position_and_rated_items_stay_out():
-    version = selection.from_counts(IdMap(map(str, range(500))), np.ones(500), np.full(500, 4), Scale(1, 5))
+    version = Recommender.from_counts(IdMap(map(str, range(500))), np.ones(500), np.full(500, 4), Scale(1, 5))
     ranked = version.top([taste_of(version, {"0": 5})], Query(offset=2, n=3))
     assert names(version, ranked) == ["3", "4", "5"]
 

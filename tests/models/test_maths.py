@@ -10,14 +10,14 @@ from scipy.special import expit
 
 from penchant_models import Dataset
 from penchant_models.data import Ratings
-from penchant_models.fitted import FACTORS, FoldIn
-from penchant_models.groups import Groups
-from penchant_models.hosts import Here
-from penchant_models.implicit import Implicit
-from penchant_models.kernels import sampling
-from penchant_models.kernels.descent import descend
-from penchant_models.shocks import draw_shocks
-from penchant_models.spread import Corpus
+from penchant_models.fitting.gaussian import draw_gaussians
+from penchant_models.fitting.svdpp import ImplicitFeedback
+from penchant_models.kernels import gibbs
+from penchant_models.kernels.sgd import descend
+from penchant_models.parallel.csr import PartitionedCsr
+from penchant_models.parallel.executor import Local
+from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.rating.model import FACTORS, FoldIn
 from tests.models.planted import fitted, quick, world
 
 WIDTH = 32
@@ -30,10 +30,10 @@ def normal(seed, *shape, spread=0.3):
 def histories_of(power, table):
     """The users' implicit features, and the same as a plain matrix."""
     data = world(40, 12, 5).data()
-    corpus, rated = Corpus.of(data), np.zeros((40, 12), np.float32)
-    users, items = Groups.by_user_and_item(corpus.ratings, corpus.response, situated=False)
+    corpus, rated = PartitionedDataset.of(data), np.zeros((40, 12), np.float32)
+    users, items = PartitionedCsr.by_user_and_item(corpus.ratings, corpus.response, has_contexts=False)
     rated[data.ratings.users(), data.ratings.items] = 1
-    return Implicit(users.counts, items, power, table), rated / rated.sum(axis=1, keepdims=True) ** power
+    return ImplicitFeedback(users.counts, items, power, table), rated / rated.sum(axis=1, keepdims=True) ** power
 
 
 def numeric_gradient(loss, at, step=1e-5):
@@ -59,7 +59,7 @@ def test_the_implicit_vectors_of_cpmf_reach_a_zero_gradient():
     users, table = normal(0, 40, 16), np.zeros((12, 16), np.float32)
     (implicit, histories), residuals = histories_of(1, table), users.copy()
     for _ in range(100):
-        implicit.regress(np.full(16, 0.1, np.float32), Here(residuals), None)
+        implicit.regress(np.full(16, 0.1, np.float32), Local(residuals), None)
     gradient = numeric_gradient(lambda at: ((users - histories @ at) ** 2).sum() + 0.1 * (at**2).sum(), table)
     np.testing.assert_allclose(gradient, 0, atol=1e-4)
     np.testing.assert_allclose(residuals, users - histories @ table, atol=1e-4)
@@ -99,18 +99,23 @@ def test_the_fold_in_of_fm_is_the_gaussian_posterior(drift):
     np.testing.assert_allclose(model.covariance(ratings)[0], 0.5 * np.linalg.inv(precision), atol=1e-5)
 
 
-@pytest.mark.parametrize("overshoot", [0.0, 0.4])
-def test_the_row_sampler_has_the_closed_form_posterior(overshoot):
+@pytest.mark.parametrize("relaxation", [0.0, 0.4])
+def test_the_row_sampler_has_the_closed_form_posterior(relaxation):
     """Many rows with the same ratings are independent chains."""
     chains, count = 4000, 70
     others, targets, weights = normal(1, count, WIDTH), normal(2, count, spread=1), 1 + normal(3, count) ** 2
     means, precision = np.tile(normal(4, WIDTH), (chains, 1)), np.full((1, WIDTH), 4, np.float32)
     columns = np.tile(np.arange(count, dtype=np.int32), chains), np.tile(targets, chains), np.empty(0, np.int32)
-    ratings, none, vectors = (np.arange(chains + 1) * count, *columns), np.empty(0, np.float32), means.copy()
-    own, prior = (vectors, np.full(chains, 2, np.float32)), (means, precision, (0, WIDTH))
+    ratings, none, vectors = (
+        gibbs.CsrRatings(np.arange(chains + 1) * count, *columns),
+        np.empty(0, np.float32),
+        means.copy(),
+    )
+    own, prior = gibbs.SideState(vectors, np.full(chains, 2, np.float32)), gibbs.RowPrior(means, precision, (0, WIDTH))
     for sweep in range(25):
-        shocks = draw_shocks(vectors, ((sweep,), np.ones(WIDTH, np.float32)))
-        sampling.draw_rows(ratings, (others, none), (others, weights), own, prior, (none, none), shocks, overshoot)
+        gaussians = draw_gaussians(vectors, ((sweep,), np.ones(WIDTH, np.float32)))
+        draws = gibbs.RowDraws(gaussians, none, none, relaxation)
+        gibbs.draw_rows(ratings, gibbs.ContextState(others, none), gibbs.SideState(others, weights), own, prior, draws)
 
     covariance = np.linalg.inv(2 * others.T @ (weights[:, None] * others) + 4 * np.eye(WIDTH))
     mean, spread = covariance @ (2 * others.T @ (weights * targets) + 4 * means[0]), covariance.diagonal().max() ** 0.5
@@ -124,7 +129,7 @@ def test_the_feature_sampler_has_the_closed_form_posterior():
     table, residuals = np.zeros((12, chains), np.float32), np.tile(values[:, None], chains)
     (implicit, design), ones = histories_of(0.5, table), np.ones(chains, np.float32)
     for sweep in range(40):
-        implicit.regress(2 * ones, Here(residuals), ((sweep,), ones))
+        implicit.regress(2 * ones, Local(residuals), ((sweep,), ones))
     covariance = np.linalg.inv(design.T @ design + 2 * np.eye(12))
     np.testing.assert_allclose(table.mean(axis=1), covariance @ (design.T @ values), atol=0.035)
     np.testing.assert_allclose(np.cov(table), covariance, atol=0.025)
@@ -149,7 +154,7 @@ def test_the_serving_scorer_equals_the_naive_double_sum():
         return sum(x * weight for x, weight, _ in features) + pairs
 
     expected = [naive(item) for item in model.vectors[items]]
-    np.testing.assert_allclose(model.scores(model.line(user, context), items), expected, atol=1e-4)
+    np.testing.assert_allclose(model.scores(model.in_context(user, context), items), expected, atol=1e-4)
     batch = replace(recommender, models={"fm": model}).predict_at(history, np.zeros(10), items, [context] * 10)
     np.testing.assert_allclose(batch.rating, model.link.rating(expected), atol=1e-4)
 

@@ -11,13 +11,14 @@ from scipy.sparse import csr_array
 
 from penchant_models import Dataset
 from penchant_models.data import Ratings
-from penchant_models.fitted import FACTORS
+from penchant_models.fitting.ranker import item_item_fit
 from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS
 from penchant_models.kernels.history import ENTHUSIASM, HIGHEST, SPANS
+from penchant_models.kernels.shortlists import AVERSE
 from penchant_models.lists import Query
-from penchant_models.ranking import links_fit
-from penchant_models.ranking.cut import VARIETY
-from penchant_models.ranking.scoring import AVERSE, AVERSION
+from penchant_models.ranking.scoring import AVERSION
+from penchant_models.ranking.top_k import VARIETY
+from penchant_models.rating.model import FACTORS
 from tests.models.films import ADDED, FEATURES, films, ranker_of, rows
 
 SIZE = len(FEATURES) + len(ADDED)
@@ -26,28 +27,30 @@ CLOSE = {"rtol": 2e-4, "atol": 1e-9}
 
 @cache
 def versions():
-    """The tuned ranker, and an untuned one with so few links that a list walks them and does not sweep the items."""
+    """The tuned ranker, and an untuned one with so few weights that a list walks them and does not sweep the items."""
     with pytest.MonkeyPatch.context() as patch:
         for name in ("HEAD", "ROW", "LONGEST_ROW"):
-            patch.setattr(links_fit, name, 3)
+            patch.setattr(item_item_fit, name, 3)
         thin = ranker_of(Dataset.from_rows(rows(), (1, 5)))
     return films(), replace(films(), ranker=thin.with_items(list(ADDED.values())))
 
 
 def dense(table, width):
-    return csr_array((table.values, table.columns, table.starts), (len(table), width)).toarray()
+    return csr_array((table.values, table.columns, table.starts), (table.height, width)).toarray()
 
 
 def unit(vectors):
     return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
 
 
-def channels(links):
-    trained = len(links.slots)
+def channels(item_item):
+    trained = len(item_item.slots)
     matrices = np.zeros((CHANNELS, SIZE, SIZE))
-    matrices[:MATRICES, :trained, :trained] = dense(links.table, trained).reshape(trained, MATRICES, -1).swapaxes(0, 1)
+    matrices[:MATRICES, :trained, :trained] = (
+        dense(item_item.sparse, trained).reshape(trained, MATRICES, -1).swapaxes(0, 1)
+    )
     for matrix, rank in zip(matrices[MATRICES:], RANKS, strict=True):
-        matrix[np.ix_(links.head, links.head)] = links.inward[:, :rank] @ links.outward[:rank]
+        matrix[np.ix_(item_item.head, item_item.head)] = item_item.inward[:, :rank] @ item_item.outward[:rank]
     return matrices
 
 
@@ -59,31 +62,31 @@ def history_weights(ranker, ratings):
     for item, value, time in zip(kept.items, kept.values, kept.times, strict=True):
         ages = np.arange((kept.times > time).sum(), (kept.times >= time).sum())
         fading = [np.exp(-ages / span).mean() for span in SPANS]
-        keenness = np.exp(ENTHUSIASM * min((value - levels.mean) / levels.deviation, HIGHEST))
+        enthusiasm = np.exp(ENTHUSIASM * min((value - levels.mean) / levels.deviation, HIGHEST))
         acceptance = min((value - levels.disliked) / (levels.accepted - levels.disliked), 1)
-        weights[:, item] += shares[:-1].reshape(CHANNELS, -1) @ np.outer(fading, [1, keenness]).ravel() * acceptance
+        weights[:, item] += shares[:-1].reshape(CHANNELS, -1) @ np.outer(fading, [1, enthusiasm]).ravel() * acceptance
     return weights, shares[-1]
 
 
 def directions(version):
     """Every item's unit vector of factors, and of features."""
     content = version.ranker.content
-    features = np.vstack([dense(table, len(content.rarity)) for table in (content.trained, content.added)])
+    features = np.vstack([dense(table, len(content.idf)) for table in (content.trained, content.added)])
     return unit(version.model.rows(np.arange(SIZE))[:, FACTORS]), features
 
 
 def scores_and_ratings(version, ratings, order):
-    ranker, model, mix = version.ranker, version.model, version.ranker.settings
+    ranker, model, blend = version.ranker, version.model, version.ranker.blend
     raw = model.rows(np.arange(SIZE)) @ model.fold_in(ratings).vectors[0]
     predicted = model.link.rating(raw)
     if order == "rating":
         return (predicted - 1) / 4, predicted
     (weights, share), (factors, features) = history_weights(ranker, ratings), directions(version)
-    popularity, appeal = (part.take(range(SIZE), mode="clip") for part in ranker.prior.parts[:2])
-    scores = appeal * (share * popularity + np.einsum("ci,cij->j", weights, channels(ranker.links)).clip(0))
-    scores *= model.link.likes(raw) ** mix.liking
+    popularity, appeal = (part.take(range(SIZE), mode="clip") for part in ranker.prior[:2])
+    scores = appeal * (share * popularity + np.einsum("ci,cij->j", weights, channels(ranker.item_item)).clip(0))
+    scores *= model.link.likes(raw) ** blend.liking
     if ranker.content:
-        scores *= np.exp(mix.matching * (features @ unit(weights.sum(axis=0) @ features) - 1))
+        scores *= np.exp(blend.matching * (features @ unit(weights.sum(axis=0) @ features) - 1))
     disliked = ratings.items[(ratings.items >= 0) & (ratings.values <= ranker.levels.disliked)]
     if len(disliked) > AVERSE * len(ratings):
         strength = AVERSION * ((len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)) ** 2

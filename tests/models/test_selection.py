@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from penchant_models import Dataset, ModelError, Params, evaluation, fit, selection
+from penchant_models import Dataset, ModelError, Params, fit
 from penchant_models.data import IdMap, Ratings, Scale
+from penchant_models.evaluation import splits
+from penchant_models.recommender import Recommender
 from tests.models.planted import ALGORITHMS, fitted, predict_all, quick, rmse, world
 
 
@@ -29,7 +31,7 @@ def test_the_leaderboard_compares_everything_and_the_best_is_served():
 def test_validation_holds_out_the_newest_ratings_and_draws_among_equal_times():
     users, items = np.repeat([0, 1, 3], [20, 1, 30]), np.r_[0:20, 0, 0:30]
     ratings = Ratings.from_columns(users, items, items, np.r_[20:0:-1, 0, np.zeros(30)], [{}] * 4)
-    held = [ratings.where(evaluation.newest(ratings, seed)) for seed in (0, 1)]
+    held = [ratings.where(splits.held_out(ratings, seed)) for seed in (0, 1)]
     assert np.diff(held[0].offsets).tolist() == [2, 0, 0, 3]
     assert held[0].items[:2].tolist() == held[1].items[:2].tolist() == [1, 0]
     assert held[0].items[2:].tolist() != held[1].items[2:].tolist()
@@ -110,13 +112,14 @@ def test_no_ratings_is_an_error_with_a_message():
         fit(Dataset(Ratings.from_columns([], [], [], [], []), IdMap([]), [], Scale(1, 5)))
 
 
-@pytest.mark.parametrize("rate", [10, 100])
-def test_a_huge_learning_rate_gives_a_finite_model_or_an_error(rate):
-    try:
-        outcome = quick(world().data(), "cpmf", learning_rate=rate).model.is_finite()
-    except ModelError as error:
-        outcome = "learning_rate" in str(error)
-    assert outcome
+def test_a_large_learning_rate_leaves_the_model_finite():
+    assert quick(world().data(), "cpmf", learning_rate=10).model.is_finite()
+
+
+def test_a_run_that_diverges_is_an_error_that_names_the_cure():
+    """At this rate the default penalty multiplies the factors by -2 in every step."""
+    with pytest.raises(ModelError, match="lower learning_rate"):
+        quick(world().data(), "cpmf", learning_rate=100)
 
 
 def test_progress_rises_and_can_cancel():
@@ -149,14 +152,14 @@ def test_memory_follows_the_ratings_and_not_users_times_items():
 
 
 def test_before_training_popular_well_rated_items_come_first():
-    model = selection.from_counts(IdMap(["rare", "loved", "hated"]), [1, 50, 50], [5, 4.5, 1.5], Scale(1, 5))
+    model = Recommender.from_counts(IdMap(["rare", "loved", "hated"]), [1, 50, 50], [5, 4.5, 1.5], Scale(1, 5))
     assert model.recommend({})[0].item == "loved"
     loved, hated = model.predict({}, ["loved", "hated"])
     assert loved.rating > 4 > 2 > hated.rating
 
 
 def test_an_empty_service_still_answers():
-    model = selection.from_counts(IdMap([]), [], [], Scale(0, 10))
+    model = Recommender.from_counts(IdMap([]), [], [], Scale(0, 10))
     assert model.recommend({"x": 3}) == []
     assert model.predict({}, ["x"])[0].rating == pytest.approx(5)
 

@@ -1,8 +1,8 @@
 import shutil
 
+from penchant.artifacts.locations import open_artifacts
 from penchant.settings import Settings
 from penchant.store import jobs, versions
-from penchant.store.locations import open_artifacts
 from penchant.training.schedule import Schedule
 from tests.operations.tools import entries, scrape
 from tests.support.server import wait_for

@@ -11,9 +11,9 @@ from tests.support import world
 from tests.support.server import wait_for
 
 QUICK = {"algorithm": "pmf", "activate": "always"}
-JUDGING = "penchant_models.gate.judge"
+JUDGING = "penchant_models.training.gate.judge"
 SAVING = "os.fsync"
-SAVED = "penchant.store.artifacts._sync"
+SAVED = "penchant.artifacts.folder._sync"
 COMMITTING = "penchant.store.versions.prune"
 
 
@@ -91,7 +91,7 @@ def test_a_killed_worker_is_replaced_and_a_stopped_one_hands_its_job_back(sqlite
 def test_sigterm_stops_a_process_even_if_it_lands_in_a_finaliser():
     program = """
 import signal, time, weakref
-from penchant.cli.supervisor import exit_on_sigterm
+from penchant.runtime.supervisor import exit_on_sigterm
 exit_on_sigterm()
 weakref.finalize(set(), signal.raise_signal, signal.SIGTERM)
 time.sleep(30)

@@ -78,7 +78,7 @@ def test_three_workers_give_the_models_of_one_machine(site, dask):
     assert len(spread.models["fm"].context_side.table)
     assert len(spread.models["fm"].user_side.table)
     items = np.arange(len(local.items), dtype=np.int32)
-    np.testing.assert_allclose(*(one.ranker.links.between(items, items)[1:4] for one in (local, spread)), atol=0.02)
+    np.testing.assert_allclose(*(one.ranker.item_item.between(items, items)[1:4] for one in (local, spread)), atol=0.02)
     np.testing.assert_allclose(local.ranker.traits, spread.ranker.traits, atol=1e-5)
     for one, other in zip(
         *(sorted(v.report.leaderboard, key=lambda e: e.algorithm) for v in (local, spread)), strict=True
@@ -176,11 +176,11 @@ def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatc
 
     monkeypatch.setattr(training, "RESTART_SECONDS", 0)
     first = sorted(dask.client.nthreads())[:1]
-    with training.hosts(dask.address, lambda: None) as hosts:
+    with training.executors(dask.address, lambda: None) as hosts:
         dask.client.run(cut_off, workers=first)
         try:
             with pytest.raises(ClusterFault, match="out of reach"):
-                hosts[0].ask(fetch, hosts[1])
+                hosts[0].compute(fetch, hosts[1])
         finally:
             dask.client.run(lambda dask_worker: delattr(dask_worker.rpc, "connect"), workers=first)
 
@@ -188,7 +188,7 @@ def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatc
     dask.client.run(pause, share=1e-9, workers=first)
     try:
         wait_for(lambda: dask.client.scheduler_info()["workers"][first[0]]["status"] == "paused")
-        with pytest.raises(ClusterFault, match="takes no tasks"), training.hosts(dask.address, lambda: None):
+        with pytest.raises(ClusterFault, match="takes no tasks"), training.executors(dask.address, lambda: None):
             pass
     finally:
         dask.client.run(pause, share=0.8, workers=first)

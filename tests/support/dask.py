@@ -14,7 +14,7 @@ ON_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "1
 
 def fetch(_, other):
     """Work that needs another host."""
-    return other.ask(repr)
+    return other.compute(repr)
 
 
 class DaskCluster:

@@ -12,10 +12,10 @@ from urllib.parse import quote
 
 import httpx
 
+from penchant.artifacts.locations import open_artifacts
 from penchant.settings import Settings
 from penchant.store import versions
 from penchant.store.database import Database
-from penchant.store.locations import open_artifacts
 
 PATIENCE = 300  # the first start compiles the kernels
 

@@ -1,24 +1,18 @@
 """/import and /export. Polars is slow to load, so the routes that need it import it."""
 
 import itertools
-import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Annotated, Any
 
-import anyio
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 
 from penchant import limits
-from penchant.api.access import require
-from penchant.api.queries import QueryOf
-from penchant.api.routing import Call, needs, resource
-from penchant.errors import Unavailable, UnsupportedType
-from penchant.files import apart
+from penchant.errors import UnsupportedType
+from penchant.http.queries import QueryOf
+from penchant.http.routing import Call, needs, resource
+from penchant.http.uploads import import_upload, received
 from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSummary, Kind, RecommendationsExport
-from penchant.store import state
 
 router = resource("files")
 lists_query = QueryOf(RecommendationsExport)
@@ -42,7 +36,7 @@ async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, 
     if call.headers.get("content-type", "").lower().startswith("multipart/"):
         raise UnsupportedType("send the file itself as the body, as `curl --data-binary @FILE` does, and not in a form")
     async with received(call.chunks(limits.UPLOAD_BYTES)) as path:
-        return await import_apart(call, path, kind, options)
+        return await import_upload(call, path, kind, options)
 
 
 @router.get(
@@ -68,27 +62,6 @@ def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> St
     from penchant.files import exporting
 
     return _download(exporting.export(call.db, kind, query.format), kind, query.format)
-
-
-@asynccontextmanager
-async def received(chunks: AsyncIterable[bytes]) -> AsyncIterator[Path]:
-    """An upload as a temporary file."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="penchant-") as folder:
-            async with await anyio.open_file(path := Path(folder, "upload"), "wb") as file:
-                async for chunk in chunks:
-                    await file.write(chunk)
-            yield path
-    except OSError as error:
-        raise Unavailable(f"the server cannot keep the upload on its disk: {error.strerror}") from error
-
-
-async def import_apart(call: Call, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
-    if options.scale:
-        now = await anyio.to_thread.run_sync(call.db.peek, state.read)
-        if options.scale != [now.rating_min, now.rating_max]:
-            require(call.key_scope, "admin")
-    return await apart.run(call.service.settings, path, kind, options)
 
 
 def _download(parts: Iterator[bytes], name: str, form: Format) -> StreamingResponse:

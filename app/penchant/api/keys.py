@@ -1,6 +1,6 @@
 """/keys"""
 
-from penchant.api.routing import Call, needs, resource
+from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Serial
 from penchant.schemas.keys import Key, KeyRequest, Keys, NewKey
 from penchant.store import keys

@@ -2,9 +2,9 @@
 
 from fastapi import Response
 
-from penchant.api.access import require
-from penchant.api.queries import QueryOf
-from penchant.api.routing import Call, PathId, needs, resource
+from penchant.http.access import require
+from penchant.http.queries import QueryOf
+from penchant.http.routing import Call, PathId, needs, resource
 from penchant.schemas.serving import (
     ListOptions,
     ListQuery,
@@ -16,12 +16,12 @@ from penchant.schemas.serving import (
 )
 from penchant.serving import answers
 from penchant.serving.answers import Document
-from penchant.serving.service import ListAsk
+from penchant.serving.service import ListRequest
 
 router = resource("lists")
 recommend_query, list_query = QueryOf(RecommendQuery), QueryOf(ListQuery)
 
-QUICK_LENGTH = 200
+QUICK_LENGTH = 200  # a larger request runs in a thread, which costs it a little and spares the others a wait
 QUICK_BODY_BYTES = 16_384
 QUICK_GROUP = 5
 
@@ -33,7 +33,7 @@ async def recommend(call: Call, user: PathId) -> Response:
     """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
     query = recommend_query(call)
     _guard_ratings(call, user, query)
-    body = await call.service.recommend(ListAsk(user, query, call.scope["query_string"]), slow=_slow(query))
+    body = await call.service.recommend(ListRequest(user, query, call.scope["query_string"]), slow=_slow(query))
     return Response(body, media_type="application/json")
 
 
@@ -43,14 +43,14 @@ async def recommend_for(call: Call, request: RecommendRequest) -> Document:
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
     slow = _slow(request) or len(users) > QUICK_GROUP or len(await call.body()) > QUICK_BODY_BYTES
-    return await call.service.answer(users, request, lambda scene: answers.recommend_for(scene, request), slow=slow)
+    return await call.service.answer(users, request, lambda ctx: answers.recommend_for(ctx, request), slow=slow)
 
 
 @router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=needs("read") | list_query.openapi)
 async def similar(call: Call, item: PathId) -> Document:
     """The items most like this one."""
     query = list_query(call)
-    return await call.service.answer((), query, lambda scene: answers.similar(scene, item, query), slow=_slow(query))
+    return await call.service.answer((), query, lambda ctx: answers.similar(ctx, item, query), slow=_slow(query))
 
 
 @router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | list_query.openapi)
@@ -58,7 +58,7 @@ async def onboard(call: Call, user: PathId) -> Document:
     """What to ask a user to rate next. They probably know these items, whose ratings say most about them."""
     query = list_query(call)
     return await call.service.answer(
-        (user,), query, lambda scene: answers.onboard(scene, user, scene.taste(user), query), slow=True
+        (user,), query, lambda ctx: answers.onboard(ctx, user, ctx.taste(user), query), slow=True
     )
 
 

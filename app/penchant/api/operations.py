@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from penchant.api.routing import Call, needs, resource
+from penchant.http.routing import Call, needs, resource
 from penchant.schemas.ratings import RatingScale, ScaleChange
 from penchant.schemas.serving import ModelChoice
 from penchant.schemas.training import Stats

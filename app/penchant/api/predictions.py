@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
-from penchant.api.queries import QueryOf
-from penchant.api.routing import Call, needs, resource
+from penchant.http.queries import QueryOf
+from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Batch
-from penchant.schemas.serving import ModelChoice, Occasion, OnePrediction, Predictions, PredictQuery
+from penchant.schemas.serving import ModelChoice, OnePrediction, PairInContext, Predictions, PredictQuery
 from penchant.serving import answers
 from penchant.serving.answers import Document
 
 router = resource("predictions")
 predict_query = QueryOf(PredictQuery)
 
-QUICK_PAIRS = 100
+QUICK_PAIRS = 100  # a larger request runs in a thread, which costs it a little and spares the others a wait
 QUICK_USERS = 5
 
 
@@ -22,19 +22,19 @@ QUICK_USERS = 5
 async def predict_one(call: Call) -> Document:
     """The rating that a user would give an item."""
     query = predict_query(call)
-    answer = await _predict(call, [Occasion(user=query.user, item=query.item)], query)
+    answer = await _predict(call, [PairInContext(user=query.user, item=query.item)], query)
     return {"model_version": answer["model_version"], **answer["predictions"][0]}
 
 
 @router.post("/predict", response_model=Predictions, openapi_extra=needs("read"))
 async def predict_many(
-    call: Call, asked: Annotated[Batch[Occasion], Body()], choice: Annotated[ModelChoice, Query()]
+    call: Call, asked: Annotated[Batch[PairInContext], Body()], choice: Annotated[ModelChoice, Query()]
 ) -> Document:
     """Predictions for many pairs, in the request's order."""
     return await _predict(call, asked, choice)
 
 
-async def _predict(call: Call, asked: list[Occasion], choice: ModelChoice) -> Document:
+async def _predict(call: Call, asked: list[PairInContext], choice: ModelChoice) -> Document:
     users = {row.user for row in asked}
     slow = len(asked) > QUICK_PAIRS or len(users) > QUICK_USERS
-    return await call.service.answer(users, choice, lambda scene: answers.predict(scene, asked), slow=slow)
+    return await call.service.answer(users, choice, lambda ctx: answers.predict(ctx, asked), slow=slow)

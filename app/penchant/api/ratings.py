@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
-from penchant.api.routing import Call, needs, resource
+from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Batch, Deleted, Written
 from penchant.schemas.ratings import NewRating, Pair, Ratings, RatingsQuery
 from penchant.store import ratings

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from penchant.api.routing import Call, needs, resource
+from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Serial
 from penchant.schemas.training import Job, Jobs, JobsQuery, TrainRequest, Version, Versions
 from penchant.store import jobs, versions

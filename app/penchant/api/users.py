@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
-from penchant.api.routing import Call, PathId, needs, resource
+from penchant.http.routing import Call, PathId, needs, resource
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
 from penchant.schemas.fields import Batch, Deleted, Page, Written
 from penchant.store import users

@@ -129,12 +129,12 @@ def evaluate(
     """Compare the models and baselines on a file. Each user's newest ratings are held out; no database is used."""
     options, config = _options(locals()), TrainConfig(effort=effort or settings.load().train_effort)
     from penchant.files.evaluating import dataset
-    from penchant_models import selection
+    from penchant_models.training.run import fit
 
     with _on_disk(file) as path, progress_bar() as progress:
         data, summary = dataset(path, options, progress)
         try:
-            report = selection.fit(data, config, progress).report
+            report = fit(data, config, progress).report
         except ModelError as error:
             raise Invalid(str(error)) from error
     if report.metrics is None:

@@ -13,8 +13,8 @@ import typer
 
 from penchant import logs, settings
 from penchant.cli.common import database
-from penchant.cli.supervisor import exit_after, exit_on_sigterm, supervised_worker
 from penchant.errors import Invalid
+from penchant.runtime.supervisor import exit_after, exit_on_sigterm, supervised_worker
 
 WORKER_NICENESS = 10
 
@@ -28,10 +28,10 @@ def serve(
 ) -> None:
     """Migrate the database, then run the API and a training worker."""
     os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # before the imports: another program's counts are not ours
-    from penchant.api.access import is_loopback
-    from penchant.cli import webserver
+    from penchant.artifacts.locations import open_artifacts
+    from penchant.http.access import is_loopback
+    from penchant.runtime import webserver
     from penchant.store import schema
-    from penchant.store.locations import open_artifacts
 
     _prepare_process()
     if not (is_loopback(host) or settings.load().admin_key):
@@ -55,14 +55,14 @@ def worker(
 ) -> None:
     """Run training jobs, and retrain when the data has changed."""
     from penchant.worker import work
-    from penchant_models import selection
+    from penchant_models.training.run import warm_up_training
 
     _prepare_process()
     if supervised:  # the supervisor holds the other end of standard input, which closes however it dies
         exit_after(lambda: os.read(sys.stdin.fileno(), 1))
     db = database()
     with logs.compiling("training"):
-        selection.warm_up(training=True)
+        warm_up_training()
     os.nice(WORKER_NICENESS)
     work(settings.load(), db)
 

@@ -3,9 +3,9 @@
 from fastapi import Response
 from fastapi.responses import FileResponse
 
-from penchant.api.routing import needs
 from penchant.console.rendering import STATIC
 from penchant.console.routing import pages
+from penchant.http.routing import needs
 
 router = pages()
 _KEEP = {"Cache-Control": "private, max-age=31536000, immutable"}

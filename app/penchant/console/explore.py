@@ -6,18 +6,19 @@ import numpy as np
 from fastapi import Query, Response
 
 from penchant import clock
-from penchant.api.routing import Call, needs
 from penchant.console import activity
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
+from penchant.http.routing import Call, needs
 from penchant.schemas.catalogue import ItemChange
-from penchant.schemas.fields import Id, Serial, Text, parse_context
-from penchant.schemas.serving import ListOptions, ModelChoice, Occasion, RankingOptions
+from penchant.schemas.fields import Id, Serial, Text
+from penchant.schemas.serving import ListOptions, ModelChoice, PairInContext, RankingOptions
 from penchant.serving import answers
 from penchant.serving.answers import Document
-from penchant.serving.scene import Scene
+from penchant.serving.request_context import RequestContext
 from penchant.store import browsing, items, users, versions
+from penchant_models.rating_keys import parse_context
 
 router = pages()
 
@@ -32,7 +33,7 @@ def explore(call: Call, q: Text = "") -> Response:
     if q:
         found = [item.model_dump() for item in call.db.peek(items.search, q, FOUND)]
     else:
-        popular = answers.recommend(call.service.scene((), ModelChoice()), None, RankingOptions(n=FOUND))
+        popular = answers.recommend(call.service.context((), ModelChoice()), None, RankingOptions(n=FOUND))
         found = described(call.db, popular["items"])
     return render(call, "explore", q=q, most=FOUND, items=found, users=call.db.peek(browsing.find_users, q, FOUND))
 
@@ -47,10 +48,10 @@ def show_user(
     page: Annotated[int, Query(ge=1, lt=2**31)] = 1,
 ) -> Response:
     user, kept = call.db.read(lambda conn: (users.get(conn, id), versions.every(conn)))
-    scene = call.service.scene([id], ModelChoice(version=version))
-    entries, others = _recommended(call, scene, id), None
+    ctx = call.service.context([id], ModelChoice(version=version))
+    entries, others = _recommended(call, ctx, id), None
     if against:
-        others = _recommended(call, call.service.scene([id], ModelChoice(version=against)), id)
+        others = _recommended(call, call.service.context([id], ModelChoice(version=against)), id)
         entries, others = compared(entries, others), compared(others, entries)
     return render(
         call,
@@ -58,12 +59,12 @@ def show_user(
         user=user,
         here={"id": id, "version": version, "against": against, "sort": sort, "page": page},
         kept=kept,
-        scale=scene.state,
-        shown=scene.edition.version,
-        activity=activity.until_trained(call.db, scene.edition.version),
+        scale=ctx.state,
+        shown=ctx.served.version,
+        activity=activity.until_trained(call.db, ctx.served.version),
         entries=entries,
         others=others,
-        ratings=_ratings(scene, id, sort, page),
+        ratings=_ratings(ctx, id, sort, page),
         per_page=RATINGS_PER_PAGE,
     )
 
@@ -71,7 +72,7 @@ def show_user(
 @router.get("/console/item", openapi_extra=needs("admin"))
 def show_item(call: Call, id: Id) -> Response:
     item, (total, counts) = call.db.read(lambda conn: (items.get(conn, id), browsing.item_rating_counts(conn, id)))
-    scene = call.service.scene((), ModelChoice())
+    ctx = call.service.context((), ModelChoice())
     return render(
         call,
         "item",
@@ -79,9 +80,9 @@ def show_item(call: Call, id: Id) -> Response:
         total=total,
         counts=counts,
         mean=np.average(list(counts), weights=list(counts.values())) if total else None,
-        scale=scene.state,
-        shown=scene.edition.version,
-        neighbours=described(call.db, answers.similar(scene, id, ListOptions())["items"]),
+        scale=ctx.state,
+        shown=ctx.served.version,
+        neighbours=described(call.db, answers.similar(ctx, id, ListOptions())["items"]),
     )
 
 
@@ -91,16 +92,16 @@ def hide_item(call: Call, id: Id, hidden: bool) -> Response:
     return see(url("item", id=id))
 
 
-def _recommended(call: Call, scene: Scene, user: str) -> list[Document]:
+def _recommended(call: Call, ctx: RequestContext, user: str) -> list[Document]:
     """The user's list, with reasons and intervals."""
-    entries = answers.recommend(scene, user, RankingOptions(explain=True))["items"]
-    predicted = answers.predict(scene, [Occasion(user=user, item=entry["item"]) for entry in entries])["predictions"]
+    entries = answers.recommend(ctx, user, RankingOptions(explain=True))["items"]
+    predicted = answers.predict(ctx, [PairInContext(user=user, item=entry["item"]) for entry in entries])["predictions"]
     return described(call.db, [more | entry for entry, more in zip(entries, predicted, strict=True)])
 
 
-def _ratings(scene: Scene, user: str, sort: Sort, page: int) -> list[Document]:
+def _ratings(ctx: RequestContext, user: str, sort: Sort, page: int) -> list[Document]:
     """One page of the very ratings that the list was made from."""
-    history, catalogue = scene.history(user), scene.edition.catalogue.by_key
+    history, catalogue = ctx.history(user), ctx.served.catalogue.by_key
     keys, values, times = history.item_keys, history.values, history.times
     order = np.lexsort((-times, values * {"best": -1, "worst": 1, "newest": 0}[sort]))
     return [

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from fastapi import Form, Response
 
-from penchant.api.routing import Call, needs
 from penchant.console import activity
 from penchant.console.charts import Series
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
+from penchant.http.routing import Call, needs
 from penchant.schemas.fields import Serial
 from penchant.schemas.training import TrainRequest, Version
 from penchant.store import jobs, versions

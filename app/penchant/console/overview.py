@@ -3,10 +3,10 @@
 from fastapi import Response
 from sqlalchemy import Connection
 
-from penchant.api.routing import Call, needs
 from penchant.console import activity
 from penchant.console.rendering import render
 from penchant.console.routing import pages
+from penchant.http.routing import Call, needs
 from penchant.store import browsing, state, versions
 
 router = pages()

@@ -10,11 +10,11 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from penchant.api import problems
-from penchant.api.access import require
-from penchant.api.routing import Call
 from penchant.console.rendering import COOKIE, render
 from penchant.errors import Forbidden, PenchantError, Unauthorized
+from penchant.http import problems
+from penchant.http.access import require
+from penchant.http.routing import Call
 from penchant.store import sign_ins
 
 FORM_BYTES = 2**20

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import Form, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
-from penchant.api.access import require
-from penchant.api.routing import Call, needs
 from penchant.console.rendering import COOKIE, render, url
 from penchant.console.routing import pages, see
 from penchant.errors import Forbidden, Unauthorized
+from penchant.http.access import require
+from penchant.http.routing import Call, needs
 from penchant.store import keys, sign_ins
 
 router = pages()

@@ -8,16 +8,16 @@ from fastapi import Query, Response
 from pydantic import Field, Json
 from pydantic_core import to_json
 
-from penchant.api.routing import Call, needs
 from penchant.console import activity
 from penchant.console.lists import compared, described
 from penchant.console.rendering import render
 from penchant.console.routing import pages
+from penchant.http.routing import Call, needs
 from penchant.schemas.fields import Id, Input, Number, Text
 from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest
 from penchant.serving import answers
 from penchant.serving.answers import Document
-from penchant.serving.scene import Scene
+from penchant.serving.request_context import RequestContext
 from penchant.store import items
 
 router = pages()
@@ -46,30 +46,30 @@ class Visit(Input):
 
 @router.get("/console/try", openapi_extra=needs("admin"))
 def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
-    scene, ratings = call.service.scene((), ModelChoice()), visit.ratings
-    entries = answers.recommend_for(scene, RecommendRequest(ratings=ratings, explain=True))["items"]
+    ctx, ratings = call.service.context((), ModelChoice()), visit.ratings
+    entries = answers.recommend_for(ctx, RecommendRequest(ratings=ratings, explain=True))["items"]
     if ratings:
-        entries = compared(entries, answers.recommend_for(scene, RecommendRequest(ratings=ratings[:-1]))["items"])
+        entries = compared(entries, answers.recommend_for(ctx, RecommendRequest(ratings=ratings[:-1]))["items"])
     return render(
         call,
         "try",
         visit=visit,
-        scale=scene.state,
-        shown=scene.edition.version,
-        activity=activity.until_trained(call.db, scene.edition.version),
-        stars=_stars(scene.state.rating_min, scene.state.rating_max),
-        questions=_questions(call, scene, visit) if len(visit.given) < MOST_ANSWERS else [],
-        rated=[row.model_dump() | {"title": scene.edition.catalogue.title(row.item)} for row in reversed(ratings)],
+        scale=ctx.state,
+        shown=ctx.served.version,
+        activity=activity.until_trained(call.db, ctx.served.version),
+        stars=_stars(ctx.state.rating_min, ctx.state.rating_max),
+        questions=_questions(call, ctx, visit) if len(visit.given) < MOST_ANSWERS else [],
+        rated=[row.model_dump() | {"title": ctx.served.catalogue.title(row.item)} for row in reversed(ratings)],
         entries=described(call.db, entries),
     )
 
 
-def _questions(call: Call, scene: Scene, visit: Visit) -> list[Document]:
+def _questions(call: Call, ctx: RequestContext, visit: Visit) -> list[Document]:
     """The items that match the search, or else those that onboarding would ask about."""
     if visit.q:
         return [item.model_dump() for item in call.db.peek(items.search, visit.q, MATCHES)]
     options = ListOptions(n=QUESTIONS, exclude=list(visit.given))
-    return described(call.db, answers.onboard(scene, None, scene.what_if(None, visit.ratings, {}), options)["items"])
+    return described(call.db, answers.onboard(ctx, None, ctx.what_if(None, visit.ratings, {}), options)["items"])
 
 
 def _stars(low: float, high: float) -> list[float]:

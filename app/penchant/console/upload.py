@@ -7,11 +7,11 @@ from fastapi import Form, Response, UploadFile
 from pydantic import ValidationError
 
 from penchant import limits
-from penchant.api.files import import_apart, received
-from penchant.api.routing import Call, needs
 from penchant.console.rendering import render
 from penchant.console.routing import PageRoute, pages
 from penchant.errors import Conflict, Invalid, TooLarge
+from penchant.http.routing import Call, needs
+from penchant.http.uploads import import_upload, received
 from penchant.schemas.fields import name_causes
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
@@ -45,7 +45,7 @@ async def _import(call: Call, file: UploadFile, kind: Kind, fields: dict[str, ob
     except ValidationError as error:
         raise Invalid(": ".join(name_causes(error.errors())[0])) from None
     async with received(_chunks(file)) as path:
-        return await import_apart(call, path, kind, options)
+        return await import_upload(call, path, kind, options)
 
 
 async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:

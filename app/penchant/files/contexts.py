@@ -10,7 +10,8 @@ from pydantic_core import from_json, to_json
 from penchant.files.features import unpack
 from penchant.files.rows import Rows
 from penchant.files.table import FAULT
-from penchant.schemas.fields import Context, context_text, name_causes
+from penchant.schemas.fields import Context, name_causes
+from penchant_models.rating_keys import context_key
 
 _CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context)
 
@@ -35,7 +36,7 @@ def with_context(rows: Rows, chunk: pl.DataFrame) -> pl.DataFrame:
 def _context(packed: str | None, flat: bytes) -> tuple[str | None, str | None]:
     """Its stored spelling, or else what is wrong with it."""
     try:
-        return context_text(_CONTEXT.validate_python(unpack(packed, from_json(flat), "context"))), None
+        return context_key(_CONTEXT.validate_python(unpack(packed, from_json(flat), "context"))), None
     except ValidationError as error:
         name, cause = name_causes(error.errors())[0]
         return None, f"{name or 'context'}: {cause}"

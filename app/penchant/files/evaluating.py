@@ -9,9 +9,9 @@ from penchant import clock
 from penchant.errors import Invalid
 from penchant.files import ratings
 from penchant.files.rows import Progress, Rows
-from penchant.schemas.fields import parse_context
 from penchant.schemas.files import ImportOptions, ImportSummary
 from penchant_models.data import Dataset, IdMap, Ratings, Scale
+from penchant_models.rating_keys import parse_context
 
 
 def dataset(path: Path, options: ImportOptions, progress: Progress = lambda *_: None) -> tuple[Dataset, ImportSummary]:

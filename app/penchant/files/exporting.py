@@ -35,9 +35,9 @@ def export(db: Database, kind: Kind, form: Format) -> Iterator[bytes]:
 
 def export_recommendations(service: Service, asked: RecommendationsExport) -> Iterator[bytes]:
     """Every user's list, all from the version that is live at the start. A bad query fails at once."""
-    scene = service.scene((), asked)
-    answers.recommend_each(scene, (), asked)
-    return encoded(_lists(service, asked.model_copy(update={"version": scene.edition.version})), asked.format)
+    ctx = service.context((), asked)
+    answers.recommend_each(ctx, (), asked)
+    return encoded(_lists(service, asked.model_copy(update={"version": ctx.served.version})), asked.format)
 
 
 def _frame(kind: str, rows: Sequence[Sequence[object]]) -> pl.DataFrame:
@@ -81,11 +81,11 @@ def _catalogue(db: Database, kind: Kind) -> Iterator[pl.DataFrame]:
 
 def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
     for group in _user_groups(service.db, query.n):
-        scene = service.scene(group, query)
-        version = scene.edition.version
+        ctx = service.context(group, query)
+        version = ctx.served.version
         rows = [
             (user, rank, *_LISTED(entry), version)
-            for user, entries in zip(group, answers.recommend_each(scene, group, query), strict=True)
+            for user, entries in zip(group, answers.recommend_each(ctx, group, query), strict=True)
             for rank, entry in enumerate(entries, query.offset + 1)
         ]
         yield _frame("recommendations", rows)

@@ -1,7 +1,6 @@
 """The value types that every schema is built from."""
 
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
@@ -20,6 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from penchant import limits
+from penchant_models.rating_keys import context_key
 
 Row = TypeVar("Row")
 FLOAT32_MAX = 3.4e38
@@ -67,20 +67,8 @@ def _feature(value: object) -> object:
     return [check_text(member) for member in value]
 
 
-def context_text(context: Mapping[str, Any]) -> str:
-    """The one spelling of a context, by which ratings are keyed. The empty context is the empty string."""
-    if not context:
-        return ""
-    whole = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in context.items()}
-    return json.dumps(whole, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-
-
-def parse_context(text: str) -> dict[str, Any]:
-    return json.loads(text) if text else {}
-
-
 def _context(context: dict[str, Any]) -> dict[str, Any]:
-    check_text(context_text(context), limits.CONTEXT_BYTES)
+    check_text(context_key(context), limits.CONTEXT_BYTES)
     return context
 
 

@@ -23,7 +23,7 @@ class PredictQuery(Pair, ModelChoice):
     pass
 
 
-class Occasion(Pair):
+class PairInContext(Pair):
     context: Context | None = None
 
 

@@ -7,24 +7,24 @@ from typing import Generic, TypeVar
 
 from penchant.errors import Unavailable
 
-Ask = TypeVar("Ask")
+Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
-MOST_AT_ONCE = 128
+MOST_AT_ONCE = 128  # a larger batch costs less for each request, and keeps the first one waiting longer
 
 
-class Batcher(Generic[Ask, Answer]):
+class Batcher(Generic[Request, Answer]):
     """Every call starts after the requests that it serves, so none of them can miss an earlier write."""
 
-    def __init__(self, work: Callable[[list[Ask]], Sequence[Answer | Exception]]) -> None:
+    def __init__(self, work: Callable[[list[Request]], Sequence[Answer | Exception]]) -> None:
         self._work = work
         self._thread = ThreadPoolExecutor(1)
-        self._waiting: list[tuple[Ask, asyncio.Future[Answer | Exception]]] = []
+        self._waiting: list[tuple[Request, asyncio.Future[Answer | Exception]]] = []
         self._draining: asyncio.Task[None] | None = None
 
-    async def submit(self, ask: Ask) -> Answer:
+    async def submit(self, request: Request) -> Answer:
         future = asyncio.get_running_loop().create_future()
-        self._waiting.append((ask, future))
+        self._waiting.append((request, future))
         self._draining = self._draining or asyncio.create_task(self._drain())
         answer: Answer | Exception = await future
         if isinstance(answer, Exception):
@@ -35,16 +35,16 @@ class Batcher(Generic[Ask, Answer]):
         loop = asyncio.get_running_loop()
         while self._waiting:
             taken, self._waiting = self._waiting[:MOST_AT_ONCE], self._waiting[MOST_AT_ONCE:]
-            answers = await loop.run_in_executor(self._thread, self._attempt, [ask for ask, _ in taken])
+            answers = await loop.run_in_executor(self._thread, self._attempt, [request for request, _ in taken])
             for (_, future), answer in zip(taken, answers, strict=True):
                 if not future.cancelled():
                     future.set_result(answer)
         self._draining = None
 
-    def _attempt(self, asks: list[Ask]) -> Sequence[Answer | Exception]:
+    def _attempt(self, requests: list[Request]) -> Sequence[Answer | Exception]:
         try:
-            return self._work(asks)
+            return self._work(requests)
         except Exception as error:
-            if len(asks) == 1 or isinstance(error, Unavailable):
-                return [error] * len(asks)
-            return [self._attempt([ask])[0] for ask in asks]  # so that only the culprit fails
+            if len(requests) == 1 or isinstance(error, Unavailable):
+                return [error] * len(requests)
+            return [self._attempt([request])[0] for request in requests]  # so that only the culprit fails

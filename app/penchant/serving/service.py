@@ -9,31 +9,31 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import Connection
 
 from penchant import metrics
+from penchant.artifacts.locations import open_artifacts
 from penchant.errors import Invalid, PenchantError
 from penchant.schemas.fields import Written
 from penchant.schemas.serving import ModelChoice, RankingOptions
 from penchant.serving import answers
 from penchant.serving.batcher import Batcher
-from penchant.serving.editions import Editions
-from penchant.serving.profiles import Profiles
-from penchant.serving.scene import Scene
+from penchant.serving.registry import ModelRegistry
+from penchant.serving.request_context import RequestContext
+from penchant.serving.user_cache import UserCache
 from penchant.settings import Settings
 from penchant.store import histories, ratings
 from penchant.store.database import Database
 from penchant.store.histories import History
-from penchant.store.locations import open_artifacts
 from penchant.store.state import State
 
 Answer = TypeVar("Answer")
 
-LONG_HISTORY = 5000
-SLOW_THREADS = 2
+LONG_HISTORY = 5000  # ratings; a longer history is handled in a thread, so that other requests do not wait for it
+SLOW_THREADS = 2  # more would serve more slow requests at once, and take the GIL from the quick ones
 
 
-class ListAsk(NamedTuple):
+class ListRequest(NamedTuple):
     user: str
     options: RankingOptions
-    spelled: bytes  # the options as they were sent, by which equal ones are known
+    query_string: bytes  # requests with the same one are ranked together
 
 
 class Service:
@@ -41,34 +41,39 @@ class Service:
         self.settings = settings
         self.db = db
         self.artifacts = open_artifacts(settings)
-        self._editions = Editions(db, self.artifacts)
-        self._profiles = Profiles(settings.cache_megabytes * 2**20)
-        self._reads = Batcher(self._shared_scenes)
+        self._registry = ModelRegistry(db, self.artifacts)
+        self._cache = UserCache(settings.cache_megabytes * 2**20)
+        self._reads = Batcher(self._shared_contexts)
         self._lists = Batcher(self._shared_lists)
         self._writes = Batcher(self._commit_together)
         self._slow = ThreadPoolExecutor(SLOW_THREADS)
 
-    def scene(self, users: Collection[str], choice: ModelChoice) -> Scene:
+    def context(self, users: Collection[str], choice: ModelChoice) -> RequestContext:
         """These users' ratings as they are now, and the chosen model. Blocks."""
         now, found, _ = self.db.peek(self._look_up, users)
-        edition = self._editions.kept(now, choice.version) if choice.version else self._editions.live(now)
-        return Scene(now, edition, edition.using(choice.algorithm), found, self._profiles)
+        served = self._registry.kept(now, choice.version) if choice.version else self._registry.live(now)
+        return RequestContext(now, served, served.using(choice.algorithm), found, self._cache)
 
     async def answer(
-        self, users: Collection[str], choice: ModelChoice, work: Callable[[Scene], Answer], *, slow: bool = False
+        self,
+        users: Collection[str],
+        choice: ModelChoice,
+        work: Callable[[RequestContext], Answer],
+        *,
+        slow: bool = False,
     ) -> Answer:
-        """Quick work shares a database call and runs on the event loop. Slow work keeps out of its way."""
-        if _may_share(choice, slow) and (scene := await self._reads.submit(users)):
-            return work(scene)
-        return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.scene(users, choice)))
+        """Quick work runs on the event loop, after one query for all that is waiting. Slow work runs in a thread."""
+        if _may_share(choice, slow) and (ctx := await self._reads.submit(users)):
+            return work(ctx)
+        return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.context(users, choice)))
 
-    async def recommend(self, ask: ListAsk, *, slow: bool) -> bytes:
+    async def recommend(self, request: ListRequest, *, slow: bool) -> bytes:
         """A stored user's list, as JSON. Quick ones that wait together with equal options are ranked together."""
-        if _may_share(ask.options, slow) and (body := await self._lists.submit(ask)):
+        if _may_share(request.options, slow) and (body := await self._lists.submit(request)):
             return body
-        user, options, spelled = ask
+        user, options, query_string = request
         return await self.answer(
-            [user], options, lambda scene: answers.recommend_json(scene, [user], options, spelled)[0], slow=True
+            [user], options, lambda ctx: answers.recommend_json(ctx, [user], options, query_string)[0], slow=True
         )
 
     async def rate(self, batch: ratings.Batch) -> Written:
@@ -81,36 +86,36 @@ class Service:
     def _look_up(
         self, conn: Connection, users: Collection[str], longest: int | None = None
     ) -> tuple[State, dict[str, History], set[str]]:
-        """The shared row, the histories, and the users who were passed over for the length of theirs."""
+        """The `state` row, the histories, and the users whose histories were not read because they are too long."""
         now, heads = histories.heads(conn, users)
-        passed = {user for user, head in heads.items() if longest and head.ratings > longest}
-        wanted = {user: head for user, head in heads.items() if user not in passed}
-        return now, self._profiles.histories(conn, wanted), passed
+        too_long = {user for user, head in heads.items() if longest and head.ratings > longest}
+        wanted = {user: head for user, head in heads.items() if user not in too_long}
+        return now, self._cache.histories(conn, wanted), too_long
 
-    def _shared_scene(self, users: set[str]) -> tuple[Scene, set[str]]:
-        """With the live model, and without the users of the second result, whose histories are too long to share it."""
-        now, found, passed = self.db.peek(self._look_up, users, LONG_HISTORY)
-        edition = self._editions.live(now)
-        return Scene(now, edition, edition.recommender, found, self._profiles), passed
+    def _shared_context(self, users: set[str]) -> tuple[RequestContext, set[str]]:
+        """One context with the live model for all these users, except those with long histories, who are returned."""
+        now, found, too_long = self.db.peek(self._look_up, users, LONG_HISTORY)
+        served = self._registry.live(now)
+        return RequestContext(now, served, served.recommender, found, self._cache), too_long
 
-    def _shared_scenes(self, asks: list[Collection[str]]) -> list[Scene | None]:
-        scene, passed = self._shared_scene(set().union(*asks))
-        return [scene if passed.isdisjoint(users) else None for users in asks]
+    def _shared_contexts(self, requests: list[Collection[str]]) -> list[RequestContext | None]:
+        ctx, too_long = self._shared_context(set().union(*requests))
+        return [ctx if too_long.isdisjoint(users) else None for users in requests]
 
-    def _shared_lists(self, asks: list[ListAsk]) -> list[bytes | Exception | None]:
-        scene, passed = self._shared_scene({ask.user for ask in asks})
+    def _shared_lists(self, requests: list[ListRequest]) -> list[bytes | Exception | None]:
+        ctx, too_long = self._shared_context({request.user for request in requests})
         alike = defaultdict(list)
-        for at, ask in enumerate(asks):
-            if ask.user not in passed:
-                alike[ask.spelled].append(at)
+        for at, request in enumerate(requests):
+            if request.user not in too_long:
+                alike[request.query_string].append(at)
         bodies: dict[int, bytes | Exception] = {}
-        for spelled, places in alike.items():
-            users, options = [asks[at].user for at in places], asks[places[0]].options
+        for query_string, places in alike.items():
+            users, options = [requests[at].user for at in places], requests[places[0]].options
             try:
-                bodies.update(zip(places, answers.recommend_json(scene, users, options, spelled), strict=True))
+                bodies.update(zip(places, answers.recommend_json(ctx, users, options, query_string), strict=True))
             except PenchantError as refusal:
                 bodies.update(dict.fromkeys(places, refusal))
-        return [bodies.get(at) for at in range(len(asks))]
+        return [bodies.get(at) for at in range(len(requests))]
 
     def _commit_together(self, batches: list[ratings.Batch]) -> list[Written | Invalid]:
         return self.db.write(ratings.write, batches)

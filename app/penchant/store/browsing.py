@@ -9,7 +9,7 @@ from penchant.schemas.catalogue import User
 from penchant.store import state
 from penchant.store.tables import items, ratings, users
 
-SAMPLE = 200_000
+SAMPLE = 200_000  # ratings behind a histogram: more is more exact, and slows the page
 SLICES = 50
 ITEM_SAMPLE = 10_000
 

@@ -12,12 +12,12 @@ import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select
 
-from penchant.schemas.fields import parse_context
+from penchant.store.digits import whole_numbers
 from penchant.store.sql import Joined, Lines, Prepared, among
 from penchant.store.state import State
 from penchant.store.tables import ratings, state, users
 from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
-from penchant_models.kernels.digits import whole_numbers
+from penchant_models.rating_keys import parse_context
 
 VALUE_UNITS = 1e9  # values travel as whole numbers, which are printed and parsed twice as fast
 

@@ -1,10 +1,11 @@
-"""Which arriving ratings are stored. The newest time wins, and on a tie the later arrival."""
+"""Works out which arriving ratings create a row, which update one, and which change nothing."""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from penchant.schemas.fields import Written
+from penchant_models.rating_keys import newest
 
 Key = tuple[int, int, str]  # user, item, context
 Value = tuple[float, int]  # rating, time
@@ -35,30 +36,23 @@ def merge(rows: Arrivals, stored: Mapping[Key, Value]) -> Merged:
         return Merged(rows[:5], {}, [Written(created=size) for size in rows.sizes])
     current, written = dict(stored), []
     for start, stop in pairwise(accumulate(rows.sizes, initial=0)):
-        written.append(_apply(rows, _newest(keys, rows.times, range(start, stop)), stop - start, current))
+        written.append(_apply(rows, keys[start:stop], start, current))
     fresh = [key + value for key, value in current.items() if key not in stored]
     updated = {key: current[key] for key, old in stored.items() if current[key] != old}
     return Merged(list(zip(*fresh, strict=True)) or [()] * 5, updated, written)
 
 
-def _newest(keys: Sequence[Key], times: Sequence[int], batch: range) -> dict[Key, int]:
-    """The row that speaks for each key of a batch."""
-    winners: dict[Key, int] = {}
-    for row in batch:
-        if times[row] >= times[winners.setdefault(keys[row], row)]:
-            winners[keys[row]] = row
-    return winners
-
-
-def _apply(rows: Arrivals, winners: Mapping[Key, int], size: int, current: dict[Key, Value]) -> Written:
+def _apply(rows: Arrivals, keys: Sequence[Key], start: int, current: dict[Key, Value]) -> Written:
+    """Puts the winning rows of one batch, which has these `keys` and begins at row `start`, into `current`."""
     created = updated = 0
-    for key, row in winners.items():
-        new, old = (rows.values[row], rows.times[row]), current.get(key)
+    stored_times = {key: current[key][1] for key in keys if key in current}
+    for key, at in newest(keys, rows.times[start : start + len(keys)], stored_times).items():
+        new, old = (rows.values[start + at], rows.times[start + at]), current.get(key)
         if old is None:
             created += 1
-        elif new[1] < old[1] or new == old or (new[0] == old[0] and rows.given_times[row] is None):
+        elif new == old or (new[0] == old[0] and rows.given_times[start + at] is None):
             continue
         else:
             updated += 1
         current[key] = new
-    return Written(created=created, updated=updated, unchanged=size - created - updated)
+    return Written(created=created, updated=updated, unchanged=len(keys) - created - updated)

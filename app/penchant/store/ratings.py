@@ -9,13 +9,14 @@ from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal,
 
 from penchant import clock
 from penchant.errors import Invalid
-from penchant.schemas.fields import Written, context_text, parse_context
+from penchant.schemas.fields import Written
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
 from penchant.store import items, paging, state, tables, users
 from penchant.store.merging import Arrivals, Key, Merged, Value, merge
 from penchant.store.sql import Prepared, insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
+from penchant_models.rating_keys import context_key, parse_context
 
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
 
     users: Sequence[str]
     items: Sequence[str]
-    contexts: Sequence[str]  # as `context_text` spells them
+    contexts: Sequence[str]  # as `context_key` spells them
     values: Sequence[float]
     times: Sequence[int | None]
     arrived: int  # the time of the rows that have none
@@ -43,7 +44,7 @@ class Batch(NamedTuple):
         return cls(
             [row.user for row in posted],
             [row.item for row in posted],
-            [context_text(row.context or {}) for row in posted],
+            [context_key(row.context or {}) for row in posted],
             [row.rating for row in posted],
             [clock.to_micros(row.timestamp) if row.timestamp else None for row in posted],
             clock.now(),

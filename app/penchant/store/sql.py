@@ -14,8 +14,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import TableValuedAlias
 from sqlalchemy.types import NullType
 
-_ROWS_AT_ONCE = 100
-_WORTH_STAGING = 1000
+_ROWS_AT_ONCE = 100  # in one VALUES clause: more takes fewer calls, but SQLite limits a statement's parameters
+_WORTH_STAGING = 1000  # rows; with fewer, the temporary table costs more than it saves
 
 
 def _as_list(values: Iterable[Any], dialect: Dialect) -> Any:

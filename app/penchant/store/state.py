@@ -1,4 +1,4 @@
-"""The one shared row (scale, live version, and the revision of those and the items) and the running counts."""
+"""The single row of `state` (the scale, the live version, and a revision for those and the items), and the totals."""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -12,9 +12,9 @@ from penchant.schemas.training import Stats
 from penchant.store.sql import Prepared
 from penchant.store.tables import revisions, state, totals, versions
 
-SLOTS = 16
+SLOTS = 16  # rows of `totals`, as the first migration made them
 NARROWEST_SCALE = 0.001
-LOGGED_REVISIONS = 1000
+LOGGED_REVISIONS = 1000  # a process that falls further behind reads the whole catalogue again
 
 
 class State(NamedTuple):

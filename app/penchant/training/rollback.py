@@ -1,9 +1,9 @@
 """Activating a version by hand."""
 
+from penchant.artifacts.folder import Artifacts
 from penchant.errors import Conflict
 from penchant.schemas.training import Version
 from penchant.store import versions
-from penchant.store.artifacts import Artifacts
 from penchant.store.database import Database
 from penchant_models.errors import ArtifactError
 

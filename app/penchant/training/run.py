@@ -10,24 +10,25 @@ from typing import Self
 from sqlalchemy import Connection
 
 from penchant import logs
+from penchant.artifacts.folder import Artifacts, StoreDown
+from penchant.artifacts.locations import open_artifacts
 from penchant.errors import ClusterFault, Invalid, PenchantError, Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs, state, versions
-from penchant.store.artifacts import Artifacts, StoreDown
 from penchant.store.database import Database
 from penchant.store.jobs import Lease, LeaseLost
-from penchant.store.locations import open_artifacts
 from penchant.training import snapshot
-from penchant_models import gate, selection
 from penchant_models.config import TrainConfig
 from penchant_models.errors import ArtifactError, ModelError
-from penchant_models.hosts import Parts
+from penchant_models.parallel.executor import Handles
 from penchant_models.recommender import Recommender
 from penchant_models.report import Decision
+from penchant_models.training import gate
+from penchant_models.training.run import fit
 
 log = logging.getLogger(__name__)
 
-BEAT_SECONDS = 0.3
+BEAT_SECONDS = 0.3  # between writes of the progress, which also bounds how late a cancellation is noticed
 SAME_DATA = 0.01  # the share of the ratings that may have changed
 READING_SHARE, FITTING_SHARE = 0.05, 0.9
 
@@ -99,12 +100,10 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
     config = TrainConfig(
         algorithm=request.algorithm, params=request.params, effort=request.effort or settings.train_effort
     )
-    with _hosts(settings, heartbeat) as hosts:
+    with _executors(settings, heartbeat) as executors:
         heartbeat.report(0, "reading the ratings")
-        data, origin, published, fresh = db.read(snapshot.take, settings.database_url, hosts)
-        candidate = selection.fit(
-            data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage)
-        )
+        data, origin, published, fresh = db.read(snapshot.take, settings.database_url, executors)
+        candidate = fit(data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage))
         heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
         live = usable(artifacts, published)
         same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
@@ -130,7 +129,7 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
     return version
 
 
-def _hosts(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[Parts[None] | None]:
+def _executors(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[Handles[None] | None]:
     if settings.dask_address is None:
         return nullcontext()
     if not find_spec("distributed"):
@@ -138,7 +137,7 @@ def _hosts(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[P
     from penchant.training import cluster
 
     heartbeat.report(0, "waiting for the Dask cluster")
-    return cluster.hosts(settings.dask_address, heartbeat.check)
+    return cluster.executors(settings.dask_address, heartbeat.check)
 
 
 def usable(artifacts: Artifacts, published: versions.Published | None) -> Recommender | None:

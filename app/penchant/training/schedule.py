@@ -3,17 +3,17 @@
 import math
 import time
 
+from penchant.artifacts.folder import Artifacts
 from penchant.store import jobs, state, versions
-from penchant.store.artifacts import Artifacts
 from penchant.store.database import Database
 from penchant.training.run import usable
 
-ENOUGH_CHANGE = 0.05  # as a share of the ratings
-ENOUGH_SECONDS = 600
+ENOUGH_CHANGE = 0.05  # as a share of the ratings: less keeps the model fresher, and the worker busier
+ENOUGH_SECONDS = 600  # the same trade, for a trickle of changes
 QUIET_SECONDS = 1  # a burst of writes is left to end first,
 PATIENCE_SECONDS = 60  # but not for longer than this, or a few seconds for the first model
 FIRST_PATIENCE_SECONDS = 5
-VERIFY_SECONDS = 60
+VERIFY_SECONDS = 60  # between checks of the live artifact, each of which reads all of it
 
 
 class Schedule:

@@ -1,6 +1,5 @@
-"""Reads what a training run learns from. Each host reads its own users, and all of them see the same moment."""
+"""Reads what a training run learns from. Each executor reads its own users, and all of them see the same moment."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -18,58 +17,59 @@ from penchant.settings import Settings
 from penchant.store import histories, items, state, versions
 from penchant.store.database import Database, share_snapshot
 from penchant.store.versions import Origin, Published
-from penchant_models import shards
-from penchant_models.data import Features, IdMap, Indices, Longs, Mask, Ratings, Scale, context_key
+from penchant_models.data import Features, IdMap, Indices, Longs, Mask, Ratings, Scale
 from penchant_models.errors import ModelError
-from penchant_models.hosts import Each, Here, Parts
-from penchant_models.spread import Corpus, Spread
+from penchant_models.parallel import shards
+from penchant_models.parallel.executor import Handles, Local, PerExecutor
+from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.rating_keys import context_key, parse_context
 
 CLOCK_MARGIN = 2 * clock.SECOND  # API processes stamp the rows, and their clocks may differ from the worker's
-RATINGS_PER_PAGE = 100_000
+RATINGS_PER_PAGE = 100_000  # more takes fewer queries, and more memory
 
 
 class Snapshot(NamedTuple):
-    data: Corpus
+    data: PartitionedDataset
     origin: Origin
     live: Published | None
-    fresh: Parts[Mask]  # the rows that the live version cannot have seen
+    fresh: Handles[Mask]  # the rows that the live version cannot have seen
 
 
 class Share(NamedTuple):
-    """What one host has read."""
+    """What one executor has read."""
 
     ratings: Ratings  # by item key, and with a table of contexts of its own
     fresh: Mask
 
 
-def take(conn: Connection, url: SecretStr | None, hosts: Parts[None] | None) -> Snapshot:
-    """The `hosts` read from `url`. Without any, this process reads everything."""
+def take(conn: Connection, url: SecretStr | None, executors: Handles[None] | None) -> Snapshot:
+    """The `executors` read from `url`. Without any, this process reads everything."""
     now, counts, taken_at = state.read(conn), state.read_totals(conn), clock.now()
     live = next(iter(versions.once_live(conn)), None)
     since = (live.snapshot_at if live else taken_at) + CLOCK_MARGIN
-    shares = _shares(*histories.raters(conn), len(hosts) if hosts else 1)
-    if hosts:
-        read = Parts(hosts[: len(shares)]).derive(_read_elsewhere, url, share_snapshot(conn), shares, since)
+    shares = _shares(*histories.raters(conn), len(executors) if executors else 1)
+    if executors:
+        read = Handles(executors[: len(shares)]).persist(_read_on_executor, url, share_snapshot(conn), shares, since)
     else:
-        read = Parts([Here(_read(conn, shares[0], since))])
+        read = Handles([Local(_read(conn, shares[0], since))])
 
-    keys, spelled, features = zip(*read.ask(_contents), strict=True)
+    keys, spelled, features = zip(*read.compute(_contents), strict=True)
     rated = np.unique(np.concatenate(keys))
     positions = np.zeros(rated[-1] + 1, np.int32)
     positions[rated] = np.arange(len(rated))
     contexts = IdMap(dict.fromkeys([context_key({}), *sorted(chain(*spelled))]))
-    parts, table = read.derive(_renumbered, positions, contexts), [json.loads(key) for key in contexts.ids]
-    ratings = Spread.of(parts, len(rated), table, list(chain(*features)))
+    parts, table = read.persist(_renumbered, positions, contexts), [parse_context(key) for key in contexts.ids]
+    ratings = PartitionedRatings.of(parts, len(rated), table, list(chain(*features)))
 
     catalogue = {entry.key: entry for entry in items.changes_since(conn, None).items}
     entries = [catalogue[key] for key in rated.tolist()]
     ids, described = IdMap(entry.item for entry in entries), [entry.features for entry in entries]
-    data = Corpus(ratings, ids, described, Scale(now.rating_min, now.rating_max))
-    return Snapshot(data, Origin(len(ratings), counts.changes, taken_at), live, read.derive(attrgetter("fresh")))
+    data = PartitionedDataset(ratings, ids, described, Scale(now.rating_min, now.rating_max))
+    return Snapshot(data, Origin(len(ratings), counts.changes, taken_at), live, read.persist(attrgetter("fresh")))
 
 
-def _shares(keys: Longs, counts: Longs, hosts: int) -> Each[list[Longs]]:
-    """The keys of each host's users, page by page. A host that would have none is left out."""
+def _shares(keys: Longs, counts: Longs, executors: int) -> PerExecutor[list[Longs]]:
+    """The keys of each executor's users, page by page. One that would have none is left out."""
     if not len(keys):
         raise ModelError("there are no ratings to train on")
     offsets = np.append(0, counts.cumsum())
@@ -78,7 +78,7 @@ def _shares(keys: Longs, counts: Longs, hosts: int) -> Each[list[Longs]]:
         spans = shards.cut(offsets[first : last + 1], (offsets[last] - offsets[first]) // RATINGS_PER_PAGE + 1)
         return [keys[first + start : first + stop] for start, stop in spans if start < stop]
 
-    return Each(pages(first, last) for first, last in shards.cut(offsets, hosts) if first < last)
+    return PerExecutor(pages(first, last) for first, last in shards.cut(offsets, executors) if first < last)
 
 
 def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
@@ -97,9 +97,11 @@ def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
         lengths.append(np.diff(page.offsets))
         features += page.user_features
     arrays: list[NDArray[Any]] = list(map(np.frombuffer, buffers, kinds))
-    rated, values, times, situations, fresh = arrays
-    table = [json.loads(key) for key in contexts]
-    return Share(Ratings(np.concatenate(lengths).cumsum(), rated, values, times, situations, table, features), fresh)
+    rated, values, times, context_numbers, fresh = arrays
+    table = [parse_context(key) for key in contexts]
+    return Share(
+        Ratings(np.concatenate(lengths).cumsum(), rated, values, times, context_numbers, table, features), fresh
+    )
 
 
 def _among(ratings: Ratings, wanted: Sequence[Longs]) -> Mask:
@@ -112,7 +114,7 @@ def _among(ratings: Ratings, wanted: Sequence[Longs]) -> Mask:
     return marks
 
 
-def _read_elsewhere(_: None, url: SecretStr, snapshot: str, pages: list[Longs], since: int) -> Share:
+def _read_on_executor(_: None, url: SecretStr, snapshot: str, pages: list[Longs], since: int) -> Share:
     db = Database(Settings.model_construct(database_url=url))
     try:
         with db.snapshot(snapshot) as conn:
@@ -131,6 +133,6 @@ def _contents(share: Share) -> tuple[Longs, list[str], Sequence[Features]]:
 
 def _renumbered(share: Share, positions: Indices, contexts: IdMap) -> Ratings:
     own = share.ratings
-    numbers, table = contexts.find(map(context_key, own.context_table)), [json.loads(key) for key in contexts.ids]
-    situations = numbers[own.contexts] if len(table) > 1 else np.zeros(len(own), np.int32)
-    return replace(own, items=positions[own.items], contexts=situations, context_table=table)
+    numbers, table = contexts.find(map(context_key, own.context_table)), [parse_context(key) for key in contexts.ids]
+    context_numbers = numbers[own.contexts] if len(table) > 1 else np.zeros(len(own), np.int32)
+    return replace(own, items=positions[own.items], contexts=context_numbers, context_table=table)

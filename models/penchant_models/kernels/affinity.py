@@ -1,32 +1,78 @@
-"""Adds up a history's links, and finds the items with the highest affinity without visiting the others.
+"""Adds up a history's item-item weights, and finds the highest affinities without visiting the other items.
 
     affinity_j = appeal_j × (share × popularity_j + max(0, sums_j))
 
 `sums` is scratch space with one zero for each item. Every kernel that Python calls leaves it as it found it.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from penchant_models.data import Floats, Indices, Longs, Mask
+from penchant_models.data import Floats, Indices, Mask
+from penchant_models.data.arrays import read_only
+from penchant_models.data.sparse import Csr
 from penchant_models.kernels.algebra import add
 from penchant_models.kernels.heap import replace_least
-from penchant_models.kernels.lanes import LANES, kernel, prefetch_entry, step
+from penchant_models.kernels.jit import inline, kernel
+from penchant_models.kernels.simd import LANES, prefetch_entry
 
 MATRICES = 4  # sparse ones, in one table: an item's row of each, then the next item's
 RANKS = (8, 16, 32)  # the low-rank term, cut at each of these
 CHANNELS = MATRICES + len(RANKS)
 SKIPPED = np.float32(-1e30)
 
-Table = tuple[Longs, Indices, Floats]  # where each row starts, its columns and its values
-Patterns = tuple[Indices, Indices, Floats, Floats]  # the head's items, each item's place in it, the two factors
-Prior = tuple[Floats, Floats, Indices]  # popularity and appeal (the last is any added item's), items by their product
-Terms = tuple[Indices, Floats, float]  # a history's items, their weight in each channel, and popularity's share
+
+class Profile(NamedTuple):
+    """What affinity needs of one user."""
+
+    items: Indices
+    weights: Floats  # items × CHANNELS
+    prior_share: float
+
+
+class Prior(NamedTuple):
+    """What affinity is without a history. The last entry of the first two arrays is that of any added item."""
+
+    popularity: Floats
+    appeal: Floats
+    order: Indices  # the trained items, by falling popularity × appeal
+
+    @classmethod
+    def of(cls, popularity: Floats, appeal: Floats) -> Self:
+        order = np.argsort(-(popularity * appeal)[:-1], kind="stable").astype(np.int32)
+        return cls(read_only(popularity), read_only(appeal), read_only(order))
+
+
+class LowRank(NamedTuple):
+    """The item-item matrix `inward[:, :rank] @ outward[:rank]`, for each of RANKS, among the most rated items."""
+
+    head: Indices  # those items
+    slots: Indices  # each trained item's place in `head`, or −1
+    inward: Floats
+    outward: Floats
+
+
+class Tables(NamedTuple):
+    """What affinity needs of a ranker."""
+
+    sparse: Csr
+    low_rank: LowRank
+    prior: Prior
+
+
+class FilterArrays(NamedTuple):
+    """An `ItemFilter` as kernels take it. An empty `allowed` or `boost` stands for none."""
+
+    skip: Indices
+    allowed: Mask
+    boost: Floats
 
 
 @kernel
-def _add_patterns(terms: Terms, patterns: Patterns, sums: Floats) -> None:
-    """The low-rank term: the history is summed into a taste, which lifts every item of the head."""
-    (items, weights, _), (head, slots, inward, outward) = terms, patterns
+def _add_low_rank(profile: Profile, low_rank: LowRank, sums: Floats) -> None:
+    """The low-rank term: the history is projected on the factors, and back on every item of the head."""
+    (items, weights, _), (head, slots, inward, outward) = profile, low_rank
     bands, lifts = np.zeros((len(RANKS), RANKS[-1]), np.float32), np.zeros(len(head), np.float32)
     for term, item in enumerate(items):
         if item < len(slots) and slots[item] >= 0:
@@ -43,10 +89,10 @@ def _add_patterns(terms: Terms, patterns: Patterns, sums: Floats) -> None:
         sums[np.uint32(item)] += lifts[slot]
 
 
-@step
-def _foresee_links(table: Table, item: int) -> None:
-    """Between two requests the links leave the processor's caches, and each item's lie somewhere else."""
-    starts, columns, values = table
+@inline
+def _prefetch_weights(sparse: Csr, item: int) -> None:
+    """Each item's weights lie elsewhere in memory, and leave the processor's caches between two requests."""
+    starts, columns, values = sparse
     if MATRICES * (item + 1) < len(starts):
         for at in range(starts[MATRICES * item], starts[MATRICES * (item + 1)], LANES):
             prefetch_entry(columns, at)
@@ -54,34 +100,34 @@ def _foresee_links(table: Table, item: int) -> None:
 
 
 @kernel
-def _add_links(terms: Terms, table: Table, patterns: Patterns, sums: Floats) -> int:
+def _add_weights(profile: Profile, sparse: Csr, low_rank: LowRank, sums: Floats) -> int:
     """Fills `sums`, and says how many additions that took."""
-    (items, weights, _), (starts, columns, values) = terms, table
-    trained, additions = len(patterns[1]), len(patterns[0])
+    (items, weights, _), (starts, columns, values) = profile, sparse
+    trained, additions = len(low_rank.slots), len(low_rank.head)
     for term, item in enumerate(items):
-        _foresee_links(table, items[min(term + 2, len(items) - 1)])
+        _prefetch_weights(sparse, items[min(term + 2, len(items) - 1)])
         for matrix in range(MATRICES if item < trained else 0):
             weight = weights[term, matrix]
             first, last = starts[MATRICES * item + matrix], starts[MATRICES * item + matrix + 1]
             additions += last - first
             for at in range(np.uintp(first), np.uintp(last)):
                 sums[np.uint32(columns[at])] += weight * values[at]
-    _add_patterns(terms, patterns, sums)
+    _add_low_rank(profile, low_rank, sums)
     return additions
 
 
-@step
+@inline
 def _affinity(item: int, total: np.float32, share: float, prior: Prior) -> float:
-    return _affinity_at(np.uintp(min(item, len(prior[2]))), total, share, prior)
+    return _affinity_at(np.uintp(min(item, len(prior.order))), total, share, prior)
 
 
-@step
+@inline
 def _affinity_at(row: np.uintp, total: np.float32, share: float, prior: Prior) -> float:
     popularity, appeal, _ = prior
     return appeal[row] * (np.float32(share) * popularity[row] + max(total, np.float32(0)))  # type: ignore[no-any-return]
 
 
-@step
+@inline
 def _offer(item: int, value: float, allowed: Mask, boost: Floats, best: Indices, values: Floats) -> None:
     if len(boost):
         value *= boost[item]
@@ -89,16 +135,16 @@ def _offer(item: int, value: float, allowed: Mask, boost: Floats, best: Indices,
         replace_least(best, values, item, value)
 
 
-@step
+@inline
 def _few(additions: int, sums: Floats) -> bool:
-    """Whether walking the history's links again is quicker than a sweep of all the items."""
+    """Whether walking the history's weights again is quicker than a sweep of all the items."""
     return 4 * additions < len(sums)
 
 
 @kernel
-def _reached(terms: Terms, table: Table, patterns: Patterns, additions: int) -> Indices:
-    """The items that `_add_links` added to, with repeats."""
-    items, starts, columns, head, slots = terms[0], table[0], table[1], patterns[0], patterns[1]
+def _reached(profile: Profile, sparse: Csr, low_rank: LowRank, additions: int) -> Indices:
+    """The items that `_add_weights` added to, with repeats."""
+    items, (starts, columns, _), (head, slots, _, _) = profile.items, sparse, low_rank
     reached, count = np.empty(additions, np.int32), 0
     for item in head:
         reached[count], count = item, count + 1
@@ -110,24 +156,14 @@ def _reached(terms: Terms, table: Table, patterns: Patterns, additions: int) -> 
 
 
 @kernel
-def strongest(
-    terms: Terms,
-    table: Table,
-    patterns: Patterns,
-    prior: Prior,
-    sums: Floats,
-    skip: Indices,
-    allowed: Mask,
-    boost: Floats,
-    count: int,
+def top_affinities(
+    profile: Profile, tables: Tables, item_filter: FilterArrays, sums: Floats, count: int
 ) -> tuple[Indices, Floats]:
-    """The `count` highest values of affinity × boost, the least first. If fewer items qualify, the rest are −1.
-
-    An empty `allowed` or `boost` stands for none.
-    """
+    """The `count` highest values of affinity × boost, the least first. If fewer items qualify, the rest are −1."""
+    (sparse, low_rank, prior), (skip, allowed, boost) = tables, item_filter
     best, values = np.full(count, -1, np.int32), np.full(count, -1, np.float32)
-    share, order, trained = terms[2], prior[2], len(prior[2])
-    additions = _add_links(terms, table, patterns, sums)
+    share, order, trained = profile.prior_share, prior.order, len(prior.order)
+    additions = _add_weights(profile, sparse, low_rank, sums)
     for item in skip:
         if 0 <= item < len(sums):
             sums[item] = SKIPPED
@@ -147,7 +183,7 @@ def strongest(
 
     # Then whatever else the history lifted, by the shorter way.
     if _few(additions, sums):
-        for item in _reached(terms, table, patterns, additions):
+        for item in _reached(profile, sparse, low_rank, additions):
             if sums[item] > 0:
                 _offer(item, _affinity(item, sums[item], share, prior), allowed, boost, best, values)
             sums[item] = 0
@@ -167,13 +203,14 @@ def strongest(
 
 
 @kernel
-def affinities(terms: Terms, table: Table, patterns: Patterns, prior: Prior, sums: Floats, items: Indices) -> Floats:
-    additions = _add_links(terms, table, patterns, sums)
+def affinities(profile: Profile, tables: Tables, sums: Floats, items: Indices) -> Floats:
+    sparse, low_rank, prior = tables
+    additions = _add_weights(profile, sparse, low_rank, sums)
     values = np.empty(len(items), np.float32)
     for at, item in enumerate(items):
-        values[at] = _affinity(item, sums[item], terms[2], prior)
+        values[at] = _affinity(item, sums[item], profile.prior_share, prior)
     if _few(additions, sums):
-        for item in _reached(terms, table, patterns, additions):
+        for item in _reached(profile, sparse, low_rank, additions):
             sums[item] = 0
     else:
         for item in range(len(sums)):
@@ -182,9 +219,9 @@ def affinities(terms: Terms, table: Table, patterns: Patterns, prior: Prior, sum
 
 
 @kernel
-def read_links(sources: Indices, targets: Indices, table: Table, sums: Floats, found: Floats) -> None:
-    """found[matrix, s, t] = that matrix's link from sources[s] to the distinct targets[t]."""
-    starts, columns, values = table
+def read_weights(sources: Indices, targets: Indices, sparse: Csr, sums: Floats, found: Floats) -> None:
+    """found[matrix, s, t] = that matrix's weight from sources[s] to the distinct targets[t]."""
+    starts, columns, values = sparse
     trained = (len(starts) - 1) // MATRICES
     for place, item in enumerate(targets):
         sums[item] = place + 1

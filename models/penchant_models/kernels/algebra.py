@@ -10,53 +10,54 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
 from penchant_models.data import Floats, Indices
-from penchant_models.kernels.lanes import LANES, bounded, load, prefetch, spread, step, store, total
+from penchant_models.kernels.jit import inline
+from penchant_models.kernels.simd import LANES, bounded, broadcast, load, prefetch, store, total
 
 BATCH = 64  # rows gathered at a time: they stay in the first-level cache
-AHEAD, CACHED = 16, 2**19
+AHEAD, CACHED = 16, 2**19  # prefetch this many rows ahead, in tables with more entries than a cache holds
 TILE = 8 if get_host_cpu_features().get("avx512f") else 4  # narrower registers cannot hold eight rows' sums
 
 
-@step
+@inline
 def dot(left: Floats, i: int, right: Floats, j: int) -> float:
     """left[i] · right[j]"""
-    sums = spread(0)
+    sums = broadcast(0)
     for d in range(0, left.shape[1], LANES):
         sums += load(left, i, d) * load(right, j, d)
     return total(sums)  # type: ignore[no-any-return]
 
 
-@step
+@inline
 def assign(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
     """target[i] = factor × source[j]"""
     for d in range(0, target.shape[1], LANES):
         store(target, i, d, load(source, j, d) * factor)
 
 
-@step
+@inline
 def add(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
     """target[i] += factor × source[j]"""
     for d in range(0, target.shape[1], LANES):
         store(target, i, d, load(target, i, d) + load(source, j, d) * factor)
 
 
-@step
-def foresee(table: Floats, rows: Indices, at: int) -> None:
+@inline
+def prefetch_ahead(table: Floats, rows: Indices, at: int) -> None:
     """Fetches the row that a loop over `rows` will need AHEAD turns after `at`, if the table outgrows the cache."""
     if table.size > CACHED and at + AHEAD < len(rows):
         for d in range(0, table.shape[1], LANES):
             prefetch(table, rows[at + AHEAD], d)
 
 
-@step
+@inline
 def clear(target: Floats, i: int) -> None:
     """target[i] = 0"""
     for d in range(0, target.shape[1], LANES):
         store(target, i, d, 0)
 
 
-@step
-def place(target: Floats, row: int, vectors: Floats, added: Floats, item: int) -> None:
+@inline
+def copy_item(target: Floats, row: int, vectors: Floats, added: Floats, item: int) -> None:
     """target[row] = the vector of a trained, added or unknown item."""
     if 0 <= item < len(vectors):
         assign(target, row, vectors, item, 1)
@@ -64,7 +65,7 @@ def place(target: Floats, row: int, vectors: Floats, added: Floats, item: int) -
         assign(target, row, added, item - len(vectors) if item >= 0 else len(added) - 1, 1)
 
 
-@step
+@inline
 def _add_four(target: Floats, i: int, d: int, s0: Any, s1: Any, s2: Any, s3: Any) -> None:
     store(target, i, d, load(target, i, d) + s0)
     store(target, i + 1, d, load(target, i + 1, d) + s1)
@@ -72,7 +73,7 @@ def _add_four(target: Floats, i: int, d: int, s0: Any, s1: Any, s2: Any, s3: Any
     store(target, i + 3, d, load(target, i + 3, d) + s3)
 
 
-@step
+@inline
 def add_gram(gram: Floats, rows: Floats, count: int, upper: bool) -> None:
     """gram += Σ_j rows[j] rows[j]ᵀ over the first `count` rows, by tiles of TILE × 16 that stay in registers.
 
@@ -81,7 +82,7 @@ def add_gram(gram: Floats, rows: Floats, count: int, upper: bool) -> None:
     width = gram.shape[1]
     for a in range(0, width, TILE):
         for d in range(a - a % LANES if upper else 0, width, LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = spread(0)
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = broadcast(0)
             for j in range(count):
                 row = load(rows, j, d)
                 s0 += row * rows[j, np.uintp(a)]
@@ -98,7 +99,7 @@ def add_gram(gram: Floats, rows: Floats, count: int, upper: bool) -> None:
                 _add_four(gram, a + 4, d, s4, s5, s6, s7)
 
 
-@step
+@inline
 def invert(matrix: Floats) -> None:
     """Inverts a positive definite matrix in place, by Gauss-Jordan elimination."""
     for pivot in range(len(matrix)):
@@ -112,18 +113,18 @@ def invert(matrix: Floats) -> None:
                 matrix[row, pivot] = -factor * inverse
 
 
-@step
+@inline
 def logistic(x: Any) -> Any:
     """σ(x) in every lane, to about 1e-6: e⁻ˣ is the series of e^(−x/32), squared five times."""
     y = bounded(x, 20) * (-1 / 32)
     power = (((((y * (1 / 720) + 1 / 120) * y + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1) * y + 1
     for _ in range(5):
         power *= power
-    return spread(1) / (power + 1)
+    return broadcast(1) / (power + 1)
 
 
-@step
+@inline
 def respond(scores: Any, floor: float, span: float, steepness: float) -> tuple[Any, Any]:
     """The standardised rating g(f) = floor + span σ(steepness f) in every lane, and its slope g'(f)."""
     share = logistic(scores * steepness)
-    return share * span + floor, share * (spread(1) - share) * (span * steepness)
+    return share * span + floor, share * (broadcast(1) - share) * (span * steepness)

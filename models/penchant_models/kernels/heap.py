@@ -1,10 +1,10 @@
 """Keeps the largest of a stream of values. Numba's cache does not notice edits here: delete `__pycache__` after one."""
 
 from penchant_models.data import Floats, Indices
-from penchant_models.kernels.lanes import step
+from penchant_models.kernels.jit import inline
 
 
-@step
+@inline
 def replace_least(items: Indices, values: Floats, item: int, value: float) -> None:
     """Puts an item into a binary heap in place of the root, which holds the least value."""
     at, child = 0, 1

@@ -1,19 +1,38 @@
 """Weighs a user's ratings by their age and their value."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
-from penchant_models.kernels.affinity import CHANNELS, Terms
-from penchant_models.kernels.lanes import kernel
+from penchant_models.kernels.affinity import CHANNELS
+from penchant_models.kernels.jit import kernel
 
 SPANS = (1e6, 20.0, 5.0, 1.2)  # the ages, in ratings since, at which a weight falls to 1/e
 VIEWS = 2 * len(SPANS)  # each span without and with extra weight for high ratings
-ENTHUSIASM = 0.7
+ENTHUSIASM = 0.7  # more lets a user's favourites outweigh the rest of their history
 HIGHEST = 3.0  # a standardised rating counts up to here
 NEGLIGIBLE = 1e-9
 _RATIOS = np.exp(-1 / np.array(SPANS))
 
-Levels = tuple[float, float, float, float]  # the ratings that are disliked and accepted, their mean and deviation
+
+# Where a rating stops being a sign of interest, and where it is a full one: shares of the way from the mean rating down
+# to the bottom of the scale. Larger shares keep more of a history, and let more poor ratings pull in their neighbours.
+DISLIKED, ACCEPTED = 0.6, 0.2
+
+
+class Levels(NamedTuple):
+    """Where the training ratings lie on their scale."""
+
+    disliked: float = -2e30  # a rating up to here is no sign of interest
+    accepted: float = -1e30  # one from here up is a full one
+    mean: float = 0.0
+    deviation: float = 1.0
+
+    @classmethod
+    def of(cls, mean: float, deviation: float, lowest: float) -> Self:
+        depth = max(mean - lowest, deviation)
+        return cls(mean - DISLIKED * depth, mean - ACCEPTED * depth, mean, deviation)
 
 
 @kernel
@@ -30,9 +49,9 @@ def weigh(items: Indices, values: Floats, times: Longs, levels: Levels) -> tuple
     for row in range(len(items) - 1, -1, -1):
         if items[row] >= 0 and values[row] > disliked:
             kept[count] = items[row]
-            keenness = np.exp(np.float32(ENTHUSIASM * min((values[row] - mean) / deviation, HIGHEST)))
+            enthusiasm = np.exp(np.float32(ENTHUSIASM * min((values[row] - mean) / deviation, HIGHEST)))
             views[count, 0] = min((values[row] - disliked) / (accepted - disliked), 1)
-            views[count, 1] = views[count, 0] * keenness
+            views[count, 1] = views[count, 0] * enthusiasm
             count += 1
             for span in range(len(SPANS)):
                 sums[span] += fading[span]
@@ -49,7 +68,9 @@ def weigh(items: Indices, values: Floats, times: Longs, levels: Levels) -> tuple
 
 
 @kernel
-def profile(items: Indices, values: Floats, times: Longs, levels: Levels, shares: Floats) -> Terms:
+def profile(
+    items: Indices, values: Floats, times: Longs, levels: Levels, shares: Floats
+) -> tuple[Indices, Floats, float]:
     """Mixes the views into one weight for each channel. `shares` has a row for each length of history."""
     kept, views = weigh(items, values, times, levels)
     row, weights = shares[min(len(kept), len(shares) - 1)], np.zeros((len(kept), CHANNELS), np.float32)

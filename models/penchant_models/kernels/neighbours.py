@@ -1,16 +1,17 @@
-"""Builds the rows of the link matrices, one item at a time. Items are numbered from the most rated one down."""
+"""Builds the rows of the item-item matrices, one item at a time. Items are numbered from the most rated one down."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
+from penchant_models.data.sparse import Csr
 from penchant_models.kernels.heap import replace_least
-from penchant_models.kernels.lanes import kernel, step
+from penchant_models.kernels.jit import inline, kernel
 
-WINDOW = 20  # ratings further apart than this in a user's order are not linked
-FADE = 5.0  # the distance at which that link falls to 1/e
-SWEEPS = 8
+WINDOW = 20  # ratings further apart in a user's order are not a sequence; wider finds more pairs, and takes longer
+FADE = 5.0  # the distance at which a pair's weight falls to 1/e: less follows the exact order more closely
+SWEEPS = 8  # of coordinate descent: more is closer to the exact regression, and slower
 _NEARNESS = np.exp(-np.arange(2 * WINDOW + 1, dtype=np.float32) / np.float32(2 * FADE))  # by half places
 
 
@@ -32,14 +33,6 @@ class Raters(NamedTuple):
     ties: Floats  # how many ratings share its place
 
 
-class Rows(NamedTuple):
-    """A sparse matrix with a fixed room for each row. Unused room holds zeros."""
-
-    starts: Longs
-    columns: Indices
-    values: Floats
-
-
 @kernel
 def place_in_order(offsets: Longs, times: Longs, places: Floats, ties: Floats) -> None:
     for user in range(len(offsets) - 1):
@@ -51,7 +44,7 @@ def place_in_order(offsets: Longs, times: Longs, places: Floats, ties: Floats) -
                 first = end
 
 
-@step
+@inline
 def _add(sums: Floats, touched: Indices, count: int, item: int, amount: np.float32) -> int:
     touched[np.uintp(count)] = item
     count += 1 if sums[np.uint32(item)] == 0 else 0
@@ -59,14 +52,14 @@ def _add(sums: Floats, touched: Indices, count: int, item: int, amount: np.float
     return count
 
 
-@step
+@inline
 def _add_together(others: Histories, user: int, weight: np.float32, sums: Floats, touched: Indices, count: int) -> int:
     for other in range(np.uintp(others.starts[user]), np.uintp(others.starts[user + 1])):
         count = _add(sums, touched, count, others.items[other], weight * others.weights[other])
     return count
 
 
-@step
+@inline
 def _add_in_order(
     others: Histories, user: int, own: tuple[float, float], direction: int, sums: Floats, touched: Indices, count: int
 ) -> int:
@@ -94,7 +87,7 @@ def find_neighbours(
     others: Histories,
     direction: int,
     factors: tuple[Floats, Floats],
-    found: Rows,
+    found: Csr,
     block: Floats,
 ) -> None:
     """For each of the own `items` i, offers `found` the sums with the items j of `others`, each times j's damping.
@@ -127,8 +120,8 @@ def find_neighbours(
             sums[other] = 0
 
 
-@step
-def _gather(members: Indices, places: Indices, gram: Rows, block: Floats, system: Floats) -> None:
+@inline
+def _gather(members: Indices, places: Indices, gram: Csr, block: Floats, system: Floats) -> None:
     """G among the members. Outside the block, a pair is zero unless an item there has the other as a neighbour."""
     for a, member in enumerate(members):
         for b, other in enumerate(members):
@@ -143,7 +136,7 @@ def _gather(members: Indices, places: Indices, gram: Rows, block: Floats, system
 
 
 @kernel
-def regress(first: int, last: int, gram: Rows, block: Floats, diagonal: Floats, solved: Floats) -> None:
+def regress(first: int, last: int, gram: Csr, block: Floats, diagonal: Floats, solved: Floats) -> None:
     """For each item j with neighbours N, minimises ½ bᵀAb − bᵀG_Nj over b ≥ 0 by coordinate descent.
 
     A is G_NN with `diagonal` on its diagonal. `solved` takes b in the layout of `gram`.

@@ -3,8 +3,9 @@
 import numpy as np
 
 from penchant_models.data import Floats, Indices
-from penchant_models.kernels.algebra import dot, logistic, place
-from penchant_models.kernels.lanes import LANES, kernel, load, spread, total
+from penchant_models.kernels.algebra import copy_item, dot, logistic
+from penchant_models.kernels.jit import kernel
+from penchant_models.kernels.simd import LANES, broadcast, load, total
 
 
 @kernel
@@ -12,7 +13,7 @@ def score(vectors: Floats, added: Floats, items: Indices, user: Floats, offset: 
     """scores[j] = offset + user[0] · the vector of items[j]"""
     row = np.empty((1, vectors.shape[1]), np.float32)
     for j in range(len(items)):
-        place(row, 0, vectors, added, items[j])
+        copy_item(row, 0, vectors, added, items[j])
         scores[j] = offset + dot(row, 0, user, 0)
 
 
@@ -28,8 +29,8 @@ def score_variances(covariances: Floats, users: Indices, rows: Floats, variances
 
 
 @kernel
-def climb(scores: Floats, steps: Floats, softness: float, low: float, high: float, ratings: Floats) -> None:
+def apply_link(scores: Floats, steps: Floats, softness: float, low: float, high: float, ratings: Floats) -> None:
     """ratings[j] = low + (high − low) × the mean of σ((scores[j] − θ) / softness) over the 16 steps θ."""
     for j in range(len(scores)):
-        share = total(logistic((spread(scores[j]) - load(steps, 0, 0)) * (1 / softness))) / LANES
+        share = total(logistic((broadcast(scores[j]) - load(steps, 0, 0)) * (1 / softness))) / LANES
         ratings[j] = low + (high - low) * share

@@ -1,1 +1,1 @@
-"""The parts of the ranker and of the list pipeline."""
+"""Scores items for a user, and finds the top k."""

@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Features, Floats, Indices, Mask, read_only
+from penchant_models.data import Features, Floats, Indices, Mask
+from penchant_models.data.arrays import read_only
+from penchant_models.kernels.affinity import FilterArrays
 
 NO_ITEMS = np.empty(0, np.int32)
 _NO_MASK, _NO_BOOST = read_only(np.empty(0, bool)), read_only(np.empty(0, np.float32))
@@ -46,7 +48,7 @@ class Ranked(NamedTuple):
         return cls(items, scores, ratings, np.frombuffer(bytes((source,)) * len(items), np.int8))
 
 
-class Sieve(NamedTuple):
+class ItemFilter(NamedTuple):
     """The part of a query that can be applied to an item before it is scored."""
 
     size: int
@@ -61,17 +63,17 @@ class Sieve(NamedTuple):
                 raise ValueError(f"{name} has {len(array)} entries for {size} items")
         return cls(size, np.concatenate((query.exclude, *skip), dtype=np.int32), query.allowed, query.boost)
 
-    def arrays(self) -> tuple[Mask, Floats]:
-        """`allowed` and `boost` as the kernels take them: read-only, and empty for none."""
+    def arrays(self) -> FilterArrays:
         allowed = _NO_MASK if self.allowed is None else read_only(self.allowed)
-        return allowed, _NO_BOOST if self.boost is None else read_only(np.asarray(self.boost, np.float32))
+        boost = _NO_BOOST if self.boost is None else read_only(np.asarray(self.boost, np.float32))
+        return FilterArrays(self.skip, allowed, boost)
 
     def passing(self) -> Mask:
         passing = np.ones(self.size, bool) if self.allowed is None else self.allowed.copy()
         passing[self._known(self.skip)] = False
         return passing
 
-    def sift(self, items: Indices | None = None) -> Indices:
+    def select(self, items: Indices | None = None) -> Indices:
         """The distinct items that pass, of these or of the whole catalogue."""
         if items is None:
             return np.flatnonzero(self.passing()).astype(np.int32)

@@ -2,8 +2,8 @@
 
     score = affinity × P(likes)^liking × exp(matching × (match − 1)) × exp(−aversion) × boost
 
-The three middle factors are at most 1, so affinity × boost bounds the score. Items are shortlisted by that bound, which
-costs what the history costs, and only they are scored.
+The three middle factors are at most 1, so affinity × boost bounds the score. Items are shortlisted by that bound, at a
+cost that follows the length of the history, and only the shortlist is scored.
 """
 
 from collections.abc import Sequence
@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from penchant_models.data import Floats, Indices, Ratings
-from penchant_models.fitted import RatingModel
-from penchant_models.kernels.shortlists import Exponents, discount
-from penchant_models.ranker import Profile, Ranker
-from penchant_models.ranking import likeness
-from penchant_models.ranking.cut import EVERYTHING, Shortlist
-from penchant_models.ranking.query import Query, Sieve
+from penchant_models.kernels.affinity import Profile
+from penchant_models.kernels.shortlists import AVERSE, Exponents, discount
+from penchant_models.ranking import similarity
+from penchant_models.ranking.query import ItemFilter, Query
+from penchant_models.ranking.ranker import Ranker
+from penchant_models.ranking.top_k import EVERYTHING, Shortlist
+from penchant_models.rating.model import RatingModel
 
-AVERSE = 0.4  # the share of dislikes above which they push their neighbours down
-AVERSION = 6.0  # the log of how far, for a user with nothing but dislikes
+AVERSION = 6.0  # for a user with only dislikes, their twins keep e^-6 of their scores; more also buries near misses
 ROUNDING = 1e-6  # by which the link, in float32, may fail to rise
 OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
 _NO_MATCHES = np.empty(0, np.float32)
@@ -50,14 +50,14 @@ def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
 
 
 def _aversion(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Floats | None:
-    """A rating model reads the choice of an item as a liking for its kind, which misleads when most were disliked."""
-    disliked = ratings.items[ranker.levels.dislikes(ratings)]
+    """The direction of the disliked items, if most were. The rating model alone takes any choice for interest."""
+    disliked = ratings.items[(ratings.values <= ranker.levels.disliked) & (ratings.items >= 0)]
     excess = (len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)
-    return AVERSION * excess**2 * likeness.direction(model, disliked) if excess > 0 else None
+    return AVERSION * excess**2 * similarity.direction(model, disliked) if excess > 0 else None
 
 
 def exponents(ranker: Ranker, model: RatingModel) -> Exponents:
-    return model.link.like_step, model.link.like_softness, ranker.settings.liking, ranker.settings.matching
+    return Exponents(model.link.like_step, model.link.like_softness, ranker.blend.liking, ranker.blend.matching)
 
 
 class Scorer:
@@ -65,10 +65,10 @@ class Scorer:
 
     def __init__(self, ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> None:
         self.ranker, self.model, self.taste, self.order = ranker, model, taste, query.order
-        self.line = model.line(taste.vector, query.context)
+        self.user = model.in_context(taste.vector, query.context)
 
     def ratings(self, items: Indices) -> Floats:
-        return self.model.link.rating(self.model.scores(self.line, items))
+        return self.model.link.rating(self.model.scores(self.user, items))
 
     def scores(self, items: Indices) -> Floats:
         """Ordered by rating, a score is the predicted rating's share of the scale."""
@@ -77,29 +77,29 @@ class Scorer:
         low, high = self.model.scale
         return np.asarray((self.ratings(items) - low).clip(0) / (high - low))
 
-    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
+    def shortlist(self, item_filter: ItemFilter, count: int) -> Shortlist:
         if self.order == "rating":
-            return self._best_rated(sieve, count)
-        items, affinities, ceiling = self.ranker.strongest(self.taste.profile, sieve, count)
-        return Shortlist(items, self._discounted(items, affinities), ceiling)
+            return self._best_rated(item_filter, count)
+        items, affinities, bound = self.ranker.top_affinities(self.taste.profile, item_filter, count)
+        return Shortlist(items, self._discounted(items, affinities), bound)
 
-    def _best_rated(self, sieve: Sieve, count: int) -> Shortlist:
-        found = self.model.highest(self.line, sieve.passing(), min(count, sieve.size + 1))
+    def _best_rated(self, item_filter: ItemFilter, count: int) -> Shortlist:
+        found = self.model.highest(self.user, item_filter.passing(), min(count, item_filter.size + 1))
         items = found[found >= 0]
         scores = self.scores(items)
-        most_boost = 1 if sieve.boost is None else sieve.boost.max(initial=0)
-        ceiling = float(scores[0] * most_boost) * (1 + ROUNDING) if found[0] >= 0 else EVERYTHING
-        return Shortlist(items, sieve.boosted(items, scores), ceiling)
+        most_boost = 1 if item_filter.boost is None else item_filter.boost.max(initial=0)
+        bound = float(scores[0] * most_boost) * (1 + ROUNDING) if found[0] >= 0 else EVERYTHING
+        return Shortlist(items, item_filter.boosted(items, scores), bound)
 
     def _discounted(self, items: Indices, scores: Floats) -> Floats:
         matches = self.ranker.match(self.taste.profile, items) if self.ranker.content else _NO_MATCHES
-        discount(scores, self.model.scores(self.line, items), matches, exponents(self.ranker, self.model))
+        discount(scores, self.model.scores(self.user, items), matches, exponents(self.ranker, self.model))
         if self.taste.aversion is not None:
-            scores *= np.exp(-likeness.by_factors(self.model, items)(self.taste.aversion))
+            scores *= np.exp(-similarity.by_factors(self.model, items)(self.taste.aversion))
         return scores
 
 
-class Group:
+class GroupScorer:
     """The mean or the least of several users' scores, each in that user's own unit."""
 
     def __init__(self, members: Sequence[Scorer], units: Sequence[float], query: Query) -> None:
@@ -116,9 +116,9 @@ class Group:
     def scores(self, items: Indices) -> Floats:
         return self.combine([member.scores(items) for member in self.members] / self.units[:, None])
 
-    def shortlist(self, sieve: Sieve, count: int) -> Shortlist:
-        """An item that is on no member's shortlist is below every member's ceiling."""
-        found = [member.ranker.strongest(member.taste.profile, sieve, 4 * count) for member in self.members]
+    def shortlist(self, item_filter: ItemFilter, count: int) -> Shortlist:
+        """An item that is on no member's shortlist is below every member's bound."""
+        found = [member.ranker.top_affinities(member.taste.profile, item_filter, 4 * count) for member in self.members]
         items = np.unique(np.concatenate([one.items for one in found]))
-        ceiling = float(self.combine([one.ceiling for one in found] / self.units))
-        return Shortlist(items, sieve.boosted(items, self.scores(items)), ceiling if ceiling >= 0 else EVERYTHING)
+        bound = float(self.combine([one.bound for one in found] / self.units))
+        return Shortlist(items, item_filter.boosted(items, self.scores(items)), bound if bound >= 0 else EVERYTHING)

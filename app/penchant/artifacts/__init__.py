@@ -1,0 +1,1 @@
+"""Where trained versions are kept: in a folder, or in S3."""

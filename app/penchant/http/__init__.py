@@ -1,0 +1,1 @@
+"""What every route shares: keys, limits on bodies, errors, logging and the OpenAPI document."""

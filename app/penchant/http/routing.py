@@ -1,0 +1,166 @@
+"""The route class that every router uses: it checks the key, then the body's size and form, before anything else."""
+
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import AfterValidator
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.routing import Match
+from starlette.types import Receive, Send
+from starlette.types import Scope as Connection
+
+from penchant import limits
+from penchant.errors import Busy, Invalid, TooLarge, UnsupportedType
+from penchant.http import fast_path
+from penchant.http.access import Access, header, require
+from penchant.schemas.fields import check_id
+from penchant.schemas.keys import Scope
+from penchant.serving.service import Service
+from penchant.store.database import Database
+
+PathId = Annotated[str, AfterValidator(check_id)]
+
+SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # never refused to make room for large ones
+_waiting: set["Call"] = set()  # what this process has taken on and not yet answered
+
+
+class _IdConvertor(PathConvertor):
+    """Paths are decoded before routing, and an id may hold slashes and line breaks."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("id", _IdConvertor())
+
+
+class Call(Request):
+    """A request, with the parts of the application that routes use."""
+
+    key_scope: Scope
+    size = 0  # of the body, as far as it is held in memory
+    _ended = False
+    _read: bytes | None = None
+    _parsed: Any = None
+
+    @property
+    def service(self) -> Service:
+        service: Service = self.scope["state"]["service"]
+        return service
+
+    @property
+    def db(self) -> Database:
+        return self.service.db
+
+    @property
+    def access(self) -> Access:
+        access: Access = self.scope["state"]["access"]
+        return access
+
+    async def chunks(self, most: int) -> AsyncIterator[bytes]:
+        self._check_length(most)
+        size = 0
+        while not self._ended:
+            chunk = await self._next_chunk()
+            _check_size(size := size + len(chunk), most)
+            yield chunk
+
+    async def body(self) -> bytes:
+        if self._read is None:
+            self._check_length(limits.BODY_BYTES)
+            parts = []
+            while not self._ended:
+                parts.append(await self._next_chunk())
+                self.size += len(parts[-1])
+                _check_size(self.size, limits.BODY_BYTES)
+                if self.size > SMALL_BODY and sum(call.size for call in _waiting) > limits.WAITING_BYTES:
+                    raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
+            self._read = b"".join(parts)
+        return self._read
+
+    async def json(self) -> Any:
+        if self._parsed is None and (body := await self.body()):
+            if not header(self, b"content-type").partition(";")[0].strip().lower().endswith(("/json", "+json")):
+                raise UnsupportedType("send the body as JSON, with the header `Content-Type: application/json`")
+            try:
+                self._parsed = json.loads(body, object_hook=_bounded if len(body) > SMALL_BODY else None)
+            except RecursionError:
+                raise Invalid("body: the JSON is nested too deeply") from None
+            except ValueError as error:
+                raise Invalid(f"body: not valid JSON: {error}") from None
+        return self._parsed
+
+    def _check_length(self, most: int) -> None:
+        _check_size(int(header(self, b"content-length") or 0), most)
+
+    async def _next_chunk(self) -> bytes:
+        message = await self.receive()
+        if message["type"] == "http.disconnect":
+            raise Invalid("the connection closed before the body's end")
+        self._ended = not message.get("more_body")
+        chunk: bytes = message.get("body", b"")
+        return chunk
+
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise TooLarge(f"the body is larger than the limit of {most // 2**20} MiB")
+
+
+def _bounded(fields: dict[str, Any]) -> dict[str, Any]:
+    """Validation would spend about a kilobyte on the error for each unknown field."""
+    if len(fields) > limits.OBJECT_FIELDS:
+        raise Invalid(f"body: an object has {len(fields)} fields; the limit is {limits.OBJECT_FIELDS}")
+    return fields
+
+
+def needs(scope: Scope | Literal["nothing"]) -> dict[str, Any]:
+    """A route's `openapi_extra`. The route enforces the scope that it documents."""
+    return {"x-scope": scope, "security": [] if scope == "nothing" else [{"key": []}]}
+
+
+class Route(APIRoute):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._needed = (self.openapi_extra or {})["x-scope"]
+        self._stem = self.path.partition("{")[0]
+        if fast_path.suits(self):
+            self.app = self._by_fast_path
+
+    def matches(self, scope: Connection) -> tuple[Match, Connection]:
+        """The router has a quick refusal like this only for its own class of route."""
+        return super().matches(scope) if self._stem in scope["path"] else (Match.NONE, {})
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            return await self._guarded(Call(request.scope, request.receive), handle)
+
+        return guarded
+
+    async def _by_fast_path(self, scope: Connection, receive: Receive, send: Send) -> None:
+        response = await self._guarded(Call(scope, receive), partial(fast_path.handle, self))
+        await response(scope, receive, send)
+
+    async def _guarded(self, call: Call, handle: Callable[[Request], Awaitable[Response]]) -> Response:
+        if self._needed == "nothing":
+            return await handle(call)
+        if len(_waiting) >= limits.WAITING_REQUESTS:
+            raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
+        _waiting.add(call)
+        try:
+            call.key_scope = await call.access.scope_of(call)
+            require(call.key_scope, self._needed)
+            if self.body_field:
+                await call.json()
+            return await handle(call)
+        finally:
+            _waiting.remove(call)
+
+
+def resource(tag: str) -> APIRouter:
+    return APIRouter(tags=[tag], route_class=Route)

@@ -1,0 +1,1 @@
+"""Runs the processes: the web server, and the training worker beside it."""

@@ -1,0 +1,50 @@
+"""The vocabulary of user or item ids."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from penchant_models.data.arrays import Indices
+
+
+class IdMap:
+    """External ids and their positions in the arrays."""
+
+    def __init__(self, ids: Iterable[str]) -> None:
+        self._own_ids = tuple(ids)
+        self._own = {name: at for at, name in enumerate(self._own_ids)}
+        self._added_ids: tuple[str, ...] = ()
+        self._added: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._own_ids) + len(self._added_ids)
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """A copy if any were added, so `at` is the way to a few of them."""
+        return self._own_ids + self._added_ids
+
+    def at(self, positions: Indices) -> list[str]:
+        own, added, count = self._own_ids, self._added_ids, len(self._own_ids)
+        return [own[at] if at < count else added[at - count] for at in positions.tolist()]
+
+    @property
+    def positions(self) -> Mapping[str, int]:
+        return ChainMap(self._own, self._added) if self._added else self._own
+
+    def find(self, ids: Iterable[str]) -> Indices:
+        """Each id's position, or -1 for an unknown one."""
+        own, added = self._own, self._added
+        return np.array([own[name] if name in own else added.get(name, -1) for name in ids], np.int32)
+
+    def with_added(self, ids: Iterable[str]) -> Self:
+        """The ids that this map was made with, and then exactly these. It shares the first ones' index."""
+        extended = copy(self)
+        extended._added = {name: at for at, name in enumerate(ids, len(self._own))}
+        if any(name in self._own for name in extended._added):
+            raise ValueError("an id that is already there cannot be added")
+        extended._added_ids = tuple(extended._added)
+        return extended

@@ -1,0 +1,115 @@
+"""Ids, ratings and features, as the models take them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from penchant_models.data.arrays import Floats, Indices, Longs, Mask
+
+Features = Mapping[str, str | float | bool | list[str]]
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The ratings of one user or of many: user u owns rows `offsets[u]:offsets[u + 1]`, oldest first."""
+
+    offsets: Longs
+    items: Indices
+    values: Floats
+    times: Longs  # microseconds of Unix time
+    contexts: Indices  # positions in `context_table`
+    context_table: Sequence[Features]  # starts with the empty context
+    user_features: Sequence[Features]  # one entry per user
+
+    @classmethod
+    def from_columns(
+        cls,
+        users: ArrayLike,
+        items: ArrayLike,
+        values: ArrayLike,
+        times: ArrayLike,
+        user_features: Sequence[Features],
+        contexts: ArrayLike | None = None,
+        context_table: Sequence[Features] = ({},),
+    ) -> Self:
+        """Groups rows that come in any order. `users` are positions in `user_features`."""
+        users, items, times = np.asarray(users, np.int32), np.asarray(items, np.int32), np.asarray(times, np.int64)
+        contexts = np.zeros(len(items), np.int32) if contexts is None else np.asarray(contexts, np.int32)
+        order = _order_within(users, items * np.int64(len(context_table)) + contexts)
+        users = users[order]
+        order = order[_order_within(users, times[order])]
+        offsets = users.searchsorted(np.arange(len(user_features) + 1, dtype=np.int32))
+        values = np.asarray(values, np.float32)
+        return cls(offsets, items[order], values[order], times[order], contexts[order], context_table, user_features)
+
+    @classmethod
+    def of_user(cls, items: ArrayLike, values: ArrayLike, features: Features | None = None) -> Self:
+        """One user's ratings, all given at one time."""
+        zeros = np.zeros(np.shape(items), np.int32)
+        return cls.from_columns(zeros, items, values, zeros, [features or {}])
+
+    @classmethod
+    def join(cls, parts: Sequence["Ratings"], context_table: Sequence[Features]) -> Self:
+        """One part's users after another's. All of them number their contexts by `context_table`."""
+        offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
+        columns = zip(*((part.items, part.values, part.times, part.contexts) for part in parts), strict=True)
+        items, values, times, contexts = map(np.concatenate, columns)
+        features = [own for part in parts for own in part.user_features]
+        return cls(offsets, items, values, times, contexts, context_table, features)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def n_users(self) -> int:
+        return len(self.offsets) - 1
+
+    def users(self) -> Indices:
+        """The user of each row."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
+
+    def of_users(self, start: int, stop: int) -> Self:
+        """A range of the users, sharing their rows."""
+        rows = slice(self.offsets[start], self.offsets[stop])
+        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
+        offsets = self.offsets[start : stop + 1] - self.offsets[start]
+        return type(self)(offsets, *columns, self.context_table, self.user_features[start:stop])
+
+    def take(self, users: Longs) -> Self:
+        """The given users."""
+        lengths = self.offsets[users + 1] - self.offsets[users]
+        offsets = np.append(0, lengths.cumsum())
+        rows = np.arange(offsets[-1]) + (self.offsets[users] - offsets[:-1]).repeat(lengths)
+        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
+        return type(self)(offsets, *columns, self.context_table, [self.user_features[user] for user in users])
+
+    def is_timed(self) -> bool:
+        """Whether any user's ratings differ in time."""
+        offsets = self.offsets[self.offsets < len(self)]
+        return bool((np.maximum.reduceat(self.times, offsets) > self.times[offsets]).any())
+
+    def where(self, keep: Mask) -> Self:
+        """The same users, with only the marked rows."""
+        offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
+        columns = self.items[keep], self.values[keep], self.times[keep]
+        # Zeros that are never written take no memory.
+        contexts = self.contexts[keep] if len(self.context_table) > 1 else np.zeros(offsets[-1], np.int32)
+        return type(self)(offsets, *columns, contexts, self.context_table, self.user_features)
+
+    def at_least(self, value: float) -> Self:
+        return self.where(self.values >= value)
+
+
+def _order_within(users: Indices, keys: Longs) -> Longs:
+    """A stable sort by user and then key, as complex numbers sort. Unlike `lexsort`, it gains from what is in order."""
+    pairs = users.astype(np.complex128)
+    pairs.imag = keys
+    return pairs.argsort(kind="stable")

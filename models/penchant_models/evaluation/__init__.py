@@ -1,0 +1,1 @@
+"""The validation split, and the metrics that are measured on it."""

@@ -1,0 +1,1 @@
+"""Fits one model to some ratings, with every setting given."""

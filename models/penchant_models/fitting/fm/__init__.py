@@ -1,0 +1,1 @@
+"""The factorization machine, fitted by Gibbs sampling."""

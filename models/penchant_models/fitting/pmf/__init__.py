@@ -1,0 +1,1 @@
+"""PMF and constrained PMF, fitted by SGD."""

@@ -1,0 +1,1 @@
+"""Fits the ranker's item-item weights and blend weights."""

@@ -1,0 +1,1 @@
+"""A fitted rating model: fold-in, predictions and intervals."""

@@ -1,0 +1,1 @@
+"""A whole training run: the search over settings, calibration, and the gate."""
