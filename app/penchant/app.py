@@ -7,10 +7,12 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from penchant import console, settings
 from penchant.api import files, items, keys, lists, operations, predictions, prometheus, ratings, training, users
+from penchant.http import problems
 from penchant.http.access import Access
 from penchant.http.middleware import RequestMiddleware
 from penchant.http.openapi import completed
@@ -41,12 +43,12 @@ def create(configured: Settings | None = None) -> FastAPI:
         version=version("penchant"),
         lifespan=lifespan,
         routes=[route for router in ROUTERS for route in router.routes],
+        exception_handlers={HTTPException: problems.respond, RequestValidationError: problems.respond},
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    # In place of FastAPI's layers for errors, telemetry and body limits, whose work Observer and the routes do.
-    app.middleware_stack = RequestMiddleware(AsyncExitStackMiddleware(app.router), log_all=configured.log_requests)
+    app.add_middleware(RequestMiddleware, log_all=configured.log_requests)
     plain = app.openapi
     app.openapi = cache(lambda: completed(plain()))  # type: ignore[method-assign]
     return app

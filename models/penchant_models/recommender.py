@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from penchant_models.data import Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.lists import Query, onboarding, pipeline, similar
-from penchant_models.lists.explain import Reason, explain
+from penchant_models.lists.explain import Influence, explain
 from penchant_models.ranking import scoring
 from penchant_models.ranking.query import Ranked
 from penchant_models.ranking.ranker import Ranker
@@ -130,7 +130,7 @@ class Recommender:
     def top_for_each(self, ratings: Ratings, query: Query) -> list[Ranked]:
         return pipeline.top_for_each(self.ranker, self.model, ratings, query)
 
-    def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[Reason]]:
+    def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[Influence]]:
         return explain(self.ranker, self.model, taste, items, query)
 
     def similar_to(self, item: int, query: Query) -> Ranked:

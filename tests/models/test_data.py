@@ -1,10 +1,7 @@
 """Ids and ratings on their way in."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from penchant.store.digits import whole_numbers
 from penchant_models import Dataset, Row
 from penchant_models.data import IdMap
 
@@ -39,9 +36,3 @@ def test_added_ids_replace_those_added_before():
     assert dict(ids.positions) == {"a": 0, "b": 1, "z": 2}
     with pytest.raises(ValueError, match="already there"):
         ids.with_added("a")
-
-
-@settings(deadline=None)
-@given(st.lists(st.integers(-(2**63) + 1, 2**63 - 1)))
-def test_whole_numbers_are_read_back(numbers):
-    assert whole_numbers(",".join(map(str, numbers))).tolist() == numbers

@@ -15,7 +15,7 @@ from penchant.schemas.serving import (
     RecommendRequest,
 )
 from penchant.serving import answers
-from penchant.serving.answers import Document
+from penchant.serving.answers import ListJson
 from penchant.serving.service import ListRequest
 
 router = resource("lists")
@@ -38,7 +38,7 @@ async def recommend(call: Call, user: PathId) -> Response:
 
 
 @router.post("/recommend", response_model=Recommendations, openapi_extra=needs("read"))
-async def recommend_for(call: Call, request: RecommendRequest) -> Document:
+async def recommend_for(call: Call, request: RecommendRequest) -> ListJson:
     """A list for a stored user, a visitor or a group, with every option. Nothing is stored."""
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
@@ -46,15 +46,15 @@ async def recommend_for(call: Call, request: RecommendRequest) -> Document:
     return await call.service.answer(users, request, lambda ctx: answers.recommend_for(ctx, request), slow=slow)
 
 
-@router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=needs("read") | list_query.openapi)
-async def similar(call: Call, item: PathId) -> Document:
+@router.get("/similar/{item:id}", openapi_extra=needs("read") | list_query.openapi)
+async def similar(call: Call, item: PathId) -> Neighbours:
     """The items most like this one."""
     query = list_query(call)
     return await call.service.answer((), query, lambda ctx: answers.similar(ctx, item, query), slow=_slow(query))
 
 
 @router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | list_query.openapi)
-async def onboard(call: Call, user: PathId) -> Document:
+async def onboard(call: Call, user: PathId) -> ListJson:
     """What to ask a user to rate next. They probably know these items, whose ratings say most about them."""
     query = list_query(call)
     return await call.service.answer(

@@ -9,7 +9,6 @@ from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Batch
 from penchant.schemas.serving import ModelChoice, OnePrediction, PairInContext, Predictions, PredictQuery
 from penchant.serving import answers
-from penchant.serving.answers import Document
 
 router = resource("predictions")
 predict_query = QueryOf(PredictQuery)
@@ -18,23 +17,23 @@ QUICK_PAIRS = 100  # a larger request runs in a thread, which costs it a little 
 QUICK_USERS = 5
 
 
-@router.get("/predict", response_model=OnePrediction, openapi_extra=needs("read") | predict_query.openapi)
-async def predict_one(call: Call) -> Document:
+@router.get("/predict", openapi_extra=needs("read") | predict_query.openapi)
+async def predict_one(call: Call) -> OnePrediction:
     """The rating that a user would give an item."""
     query = predict_query(call)
     answer = await _predict(call, [PairInContext(user=query.user, item=query.item)], query)
-    return {"model_version": answer["model_version"], **answer["predictions"][0]}
+    return OnePrediction(model_version=answer.model_version, **dict(answer.predictions[0]))
 
 
-@router.post("/predict", response_model=Predictions, openapi_extra=needs("read"))
+@router.post("/predict", openapi_extra=needs("read"))
 async def predict_many(
     call: Call, asked: Annotated[Batch[PairInContext], Body()], choice: Annotated[ModelChoice, Query()]
-) -> Document:
+) -> Predictions:
     """Predictions for many pairs, in the request's order."""
     return await _predict(call, asked, choice)
 
 
-async def _predict(call: Call, asked: list[PairInContext], choice: ModelChoice) -> Document:
+async def _predict(call: Call, asked: list[PairInContext], choice: ModelChoice) -> Predictions:
     users = {row.user for row in asked}
     slow = len(asked) > QUICK_PAIRS or len(users) > QUICK_USERS
     return await call.service.answer(users, choice, lambda ctx: answers.predict(ctx, asked), slow=slow)

@@ -26,7 +26,7 @@ def recommend(
     options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
     query = RecommendQuery.model_validate(options | {"explain": explain})
     ctx = Service(settings.load(), database()).context([user], query)
-    answer = Recommendations(**answers.recommend(ctx, user, query))
+    answer = Recommendations.model_validate(answers.recommend(ctx, user, query))
     rows = (
         [entry.item, entry.title, entry.score, entry.rating, entry.source]
         + [", ".join(reason.title or reason.item for reason in entry.because or ())] * explain

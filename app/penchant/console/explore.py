@@ -7,7 +7,7 @@ from fastapi import Query, Response
 
 from penchant import clock
 from penchant.console import activity
-from penchant.console.lists import compared, described
+from penchant.console.lists import TemplateRow, compared, described
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
 from penchant.http.routing import Call, needs
@@ -15,7 +15,6 @@ from penchant.schemas.catalogue import ItemChange
 from penchant.schemas.fields import Id, Serial, Text
 from penchant.schemas.serving import ListOptions, ModelChoice, PairInContext, RankingOptions
 from penchant.serving import answers
-from penchant.serving.answers import Document
 from penchant.serving.request_context import RequestContext
 from penchant.store import browsing, items, users, versions
 from penchant_models.rating_keys import parse_context
@@ -30,6 +29,7 @@ Sort = Literal["best", "worst", "newest"]
 
 @router.get("/console/explore", openapi_extra=needs("admin"))
 def explore(call: Call, q: Text = "") -> Response:
+    found: list[TemplateRow]
     if q:
         found = [item.model_dump() for item in call.db.peek(items.search, q, FOUND)]
     else:
@@ -82,7 +82,7 @@ def show_item(call: Call, id: Id) -> Response:
         mean=np.average(list(counts), weights=list(counts.values())) if total else None,
         scale=ctx.state,
         shown=ctx.served.version,
-        neighbours=described(call.db, answers.similar(ctx, id, ListOptions())["items"]),
+        neighbours=described(call.db, [dict(entry) for entry in answers.similar(ctx, id, ListOptions()).items]),
     )
 
 
@@ -92,14 +92,14 @@ def hide_item(call: Call, id: Id, hidden: bool) -> Response:
     return see(url("item", id=id))
 
 
-def _recommended(call: Call, ctx: RequestContext, user: str) -> list[Document]:
+def _recommended(call: Call, ctx: RequestContext, user: str) -> list[TemplateRow]:
     """The user's list, with reasons and intervals."""
     entries = answers.recommend(ctx, user, RankingOptions(explain=True))["items"]
-    predicted = answers.predict(ctx, [PairInContext(user=user, item=entry["item"]) for entry in entries])["predictions"]
-    return described(call.db, [more | entry for entry, more in zip(entries, predicted, strict=True)])
+    predicted = answers.predict(ctx, [PairInContext(user=user, item=entry["item"]) for entry in entries]).predictions
+    return described(call.db, [{**dict(more), **entry} for entry, more in zip(entries, predicted, strict=True)])
 
 
-def _ratings(ctx: RequestContext, user: str, sort: Sort, page: int) -> list[Document]:
+def _ratings(ctx: RequestContext, user: str, sort: Sort, page: int) -> list[TemplateRow]:
     """One page of the very ratings that the list was made from."""
     history, catalogue = ctx.history(user), ctx.served.catalogue.by_key
     keys, values, times = history.item_keys, history.values, history.times

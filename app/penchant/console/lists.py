@@ -1,22 +1,24 @@
 """The API's lists, with what a page shows beside each entry."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from penchant.serving.answers import Document
 from penchant.store import bulk
 from penchant.store.database import Database
 
+TemplateRow = Mapping[str, Any]  # an item or a list's entry, with whatever else a template shows beside it
 
-def described(db: Database, entries: Sequence[Document]) -> list[Document]:
+
+def described(db: Database, entries: Sequence[TemplateRow]) -> list[TemplateRow]:
     """Adds each item's `features`."""
     features = db.peek(bulk.features, "items", [entry["item"] for entry in entries])
-    return [entry | {"features": features.get(entry["item"], {})} for entry in entries]
+    return [{**entry, "features": features.get(entry["item"], {})} for entry in entries]
 
 
-def compared(entries: Sequence[Document], other: Sequence[Document]) -> list[Document]:
+def compared(entries: Sequence[TemplateRow], other: Sequence[TemplateRow]) -> list[TemplateRow]:
     """Adds `rise`: how many places higher each item stands than in the other list, or None if it is not there."""
     places = {entry["item"]: place for place, entry in enumerate(other)}
     return [
-        entry | {"rise": places[entry["item"]] - place if entry["item"] in places else None}
+        {**entry, "rise": places[entry["item"]] - place if entry["item"] in places else None}
         for place, entry in enumerate(entries)
     ]

@@ -1,6 +1,7 @@
 """Try it: an anonymous visitor rates a few items. The answers live in the page's address, and nothing is stored."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -9,14 +10,13 @@ from pydantic import Field, Json
 from pydantic_core import to_json
 
 from penchant.console import activity
-from penchant.console.lists import compared, described
+from penchant.console.lists import TemplateRow, compared, described
 from penchant.console.rendering import render
 from penchant.console.routing import pages
 from penchant.http.routing import Call, needs
 from penchant.schemas.fields import Id, Input, Number, Text
 from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest
 from penchant.serving import answers
-from penchant.serving.answers import Document
 from penchant.serving.request_context import RequestContext
 from penchant.store import items
 
@@ -47,7 +47,9 @@ class Visit(Input):
 @router.get("/console/try", openapi_extra=needs("admin"))
 def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
     ctx, ratings = call.service.context((), ModelChoice()), visit.ratings
-    entries = answers.recommend_for(ctx, RecommendRequest(ratings=ratings, explain=True))["items"]
+    entries: Sequence[TemplateRow] = answers.recommend_for(ctx, RecommendRequest(ratings=ratings, explain=True))[
+        "items"
+    ]
     if ratings:
         entries = compared(entries, answers.recommend_for(ctx, RecommendRequest(ratings=ratings[:-1]))["items"])
     return render(
@@ -64,7 +66,7 @@ def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
     )
 
 
-def _questions(call: Call, ctx: RequestContext, visit: Visit) -> list[Document]:
+def _questions(call: Call, ctx: RequestContext, visit: Visit) -> list[TemplateRow]:
     """The items that match the search, or else those that onboarding would ask about."""
     if visit.q:
         return [item.model_dump() for item in call.db.peek(items.search, visit.q, MATCHES)]

@@ -57,7 +57,8 @@ class RequestMiddleware:
             if status:  # an answer that has begun is left unfinished, and the server breaks the connection
                 status, scope["error"] = 500, error
             else:
-                await problems.respond(Request(scope), error)(scope, receive, stamped)
+                response = await problems.respond(Request(scope), error)
+                await response(scope, receive, stamped)
         seconds = perf_counter() - started
         method = scope["method"] if scope["method"] in _METHODS else "other"
         route = getattr(scope.get("route"), "path_format", "other")

@@ -52,7 +52,7 @@ def describe(request: Request, error: Exception) -> Problem:
     return told
 
 
-def respond(request: Request, error: Exception) -> Response:
+async def respond(request: Request, error: Exception) -> Response:
     told = describe(request, error)
     headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(told.status)
     return Response(told.model_dump_json(), told.status, headers, MEDIA_TYPE)

@@ -74,7 +74,6 @@ class _Parent(Multiprocess):
 def application() -> FastAPI:
     """uvicorn calls this in each API process."""
     from penchant.app import create
-    from penchant.store.digits import whole_numbers
     from penchant_models.recommender import warm_up_serving
 
     if parent := multiprocessing.parent_process():
@@ -82,7 +81,6 @@ def application() -> FastAPI:
     logs.configure(settings.load().log_format)
     with logs.compiling():
         warm_up_serving()
-        whole_numbers("0")
     app = create()
     threadpool_limits(1)
     gc.freeze()  # or every full collection walks all of Numba's objects, and stalls requests

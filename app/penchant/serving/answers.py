@@ -1,30 +1,51 @@
-"""Predictions and lists, as plain data in the shape of their schemas."""
+"""Predictions and lists. Lists are dicts in the shape of their schemas, which are three times as quick to make."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from pydantic_core import to_json
 
 from penchant import metrics
-from penchant.schemas.serving import ListOptions, PairInContext, RankingOptions, RecommendRequest
+from penchant.schemas.serving import (
+    ListOptions,
+    Neighbours,
+    PairInContext,
+    Predictions,
+    RankingOptions,
+    Reason,
+    RecommendRequest,
+)
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import Rendered
 from penchant_models.data import IdMap, Indices
 from penchant_models.lists import Query
-from penchant_models.lists.explain import Reason
+from penchant_models.lists.explain import Influence
 from penchant_models.ranking.query import Ranked
 from penchant_models.ranking.scoring import Taste
 
-Document = dict[str, Any]
+
+class EntryJson(TypedDict):
+    item: str
+    title: str | None
+    score: float
+    rating: float
+    source: str
+    because: NotRequired[list[Reason]]
 
 
-def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> Document:
+class ListJson(TypedDict):
+    user: str | None
+    model_version: int | None
+    items: list[EntryJson]
+
+
+def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> Predictions:
     if not asked:
-        return {"model_version": ctx.served.version, "predictions": []}
+        return Predictions(model_version=ctx.served.version, predictions=[])
     users = IdMap(dict.fromkeys(row.user for row in asked))
     found = ctx.recommender.predict_at(
         ctx.ratings(users.ids),
@@ -39,10 +60,10 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> Document:
         {"user": row.user, "item": row.item, "rating": rating, "low": low, "high": high, "source": source}
         for row, rating, low, high, source in zip(asked, *columns, strict=True)
     ]
-    return {"model_version": ctx.served.version, "predictions": predictions}
+    return Predictions.model_validate({"model_version": ctx.served.version, "predictions": predictions})
 
 
-def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> Document:
+def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
     return _listing(ctx, user, _ranked(ctx, [ctx.taste(user)], options))
 
 
@@ -67,7 +88,7 @@ def recommend_json(
     return [found[user].body for user in users]
 
 
-def recommend_for(ctx: RequestContext, request: RecommendRequest) -> Document:
+def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
     """For a stored user, a visitor or a group."""
     if request.ratings or request.features:
         tastes = [ctx.what_if(request.user, request.ratings, request.features)]
@@ -86,7 +107,7 @@ def recommend_for(ctx: RequestContext, request: RecommendRequest) -> Document:
     return _listing(ctx, request.user, entries)
 
 
-def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[list[Document]]:
+def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[list[EntryJson]]:
     """The entries that `recommend` gives each of these users, worked out together."""
     query = _ranking_query(ctx, options)
     if not users:
@@ -96,21 +117,21 @@ def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOp
     return [list(islice(entries, len(page.items))) for page in pages]
 
 
-def similar(ctx: RequestContext, item: str, options: ListOptions) -> Document:
+def similar(ctx: RequestContext, item: str, options: ListOptions) -> Neighbours:
     position = int(ctx.served.find([item])[0])
     entries = _entries(ctx, ctx.recommender.similar_to(position, _query(ctx, options)))
-    return {"item": item, "model_version": ctx.served.version, "items": entries}
+    return Neighbours.model_validate({"item": item, "model_version": ctx.served.version, "items": entries})
 
 
-def onboard(ctx: RequestContext, user: str | None, taste: Taste, options: ListOptions) -> Document:
+def onboard(ctx: RequestContext, user: str | None, taste: Taste, options: ListOptions) -> ListJson:
     return _listing(ctx, user, _entries(ctx, ctx.recommender.questions(taste, _query(ctx, options))))
 
 
-def _listing(ctx: RequestContext, user: str | None, entries: list[Document]) -> Document:
+def _listing(ctx: RequestContext, user: str | None, entries: list[EntryJson]) -> ListJson:
     return {"user": user, "model_version": ctx.served.version, "items": entries}
 
 
-def _ranked(ctx: RequestContext, tastes: list[Taste], options: RankingOptions, **more: Any) -> list[Document]:
+def _ranked(ctx: RequestContext, tastes: list[Taste], options: RankingOptions, **more: Any) -> list[EntryJson]:
     query = _ranking_query(ctx, options, **more)
     ranked = ctx.recommender.top(tastes, query)
     entries = _entries(ctx, ranked)
@@ -122,7 +143,7 @@ def _ranked(ctx: RequestContext, tastes: list[Taste], options: RankingOptions, *
     return entries
 
 
-def _source(entries: list[Document]) -> str | None:
+def _source(entries: list[EntryJson]) -> str | None:
     return entries[0]["source"] if entries else None
 
 
@@ -155,16 +176,16 @@ def _known(ctx: RequestContext, items: Sequence[str]) -> Indices:
     return positions[positions >= 0]
 
 
-def _because(ctx: RequestContext, reasons: Sequence[Reason]) -> list[Document]:
+def _because(ctx: RequestContext, reasons: Sequence[Influence]) -> list[Reason]:
     items = ctx.recommender.items.at(np.array([reason.item for reason in reasons], np.int32))
     ratings = ctx.shown(np.array([reason.rating for reason in reasons], np.float32))
     return [
-        {"item": item, "title": ctx.served.catalogue.title(item), "rating": rating, "weight": reason.weight}
+        Reason(item=item, title=ctx.served.catalogue.title(item), rating=rating, weight=reason.weight)
         for item, rating, reason in zip(items, ratings, reasons, strict=True)
     ]
 
 
-def _entries(ctx: RequestContext, ranked: Ranked) -> list[Document]:
+def _entries(ctx: RequestContext, ranked: Ranked) -> list[EntryJson]:
     items, title = ctx.recommender.items.at(ranked.items), ctx.served.catalogue.title
     columns = items, ranked.scores.tolist(), ctx.shown(ranked.ratings), ctx.sources(ranked.sources)
     return [

@@ -12,7 +12,6 @@ import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select
 
-from penchant.store.digits import whole_numbers
 from penchant.store.sql import Joined, Lines, Prepared, among
 from penchant.store.state import State
 from penchant.store.tables import ratings, state, users
@@ -101,7 +100,7 @@ def as_ratings(histories: Sequence[History], positions: Callable[[Indices], Indi
 
 
 def _numbers(*joined: str | None) -> Longs:
-    return whole_numbers(",".join(filter(None, joined)))
+    return np.fromstring(",".join(filter(None, joined)), np.int64, sep=",")
 
 
 def _parsed(rows: Sequence[Any]) -> list[History]:

@@ -18,19 +18,19 @@ TRIED = 4  # ratings that are left out in turn for each item: more misses fewer 
 MOST_ROWS = 2_000_000  # that one call folds in again, which bounds its cost for a very long history
 
 
-class Reason(NamedTuple):
+class Influence(NamedTuple):
     item: int
     rating: float
     weight: float  # the drop in score without that rating, before any loss to diversity
 
 
-def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, query: Query) -> list[list[Reason]]:
+def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, query: Query) -> list[list[Influence]]:
     """For each of the distinct items, the ratings that it owes most to, best first.
 
     An estimate picks a few ratings for each item. Each is then left out, and the user is folded in and scored afresh.
     """
     ratings = taste.ratings
-    reasons: list[list[Reason]] = [[] for _ in items]
+    reasons: list[list[Influence]] = [[] for _ in items]
     rows = np.flatnonzero(current(ratings) & (ratings.items >= 0))
     if not (len(rows) and len(items)):
         return reasons
@@ -45,7 +45,7 @@ def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, qu
         drops = scores[places] - Scorer(ranker, model, without, query).scores(items[places])
         for place, drop in zip(places, drops, strict=True):
             if drop > 1e-4 * scores[place]:
-                reasons[place].append(Reason(item, value, float(drop * boosts[place])))
+                reasons[place].append(Influence(item, value, float(drop * boosts[place])))
     return [sorted(found, key=lambda reason: -reason.weight)[:REASONS] for found in reasons]
 
 
