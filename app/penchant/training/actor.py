@@ -1,15 +1,14 @@
-"""What runs on a Dask worker: an actor that keeps one training run's values, and the messages that reach it."""
+"""What runs on a Dask worker: an actor that holds one training run's values, and the calls that reach it."""
 
 import asyncio
 import pickle
-from collections.abc import Callable, Sequence
-from concurrent.futures import wait
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
-from distributed import Client, Worker, get_worker
-from distributed.protocol import to_serialize
+from distributed import Actor
 
 from penchant.errors import ClusterFault, Invalid
 from penchant_models.kernels.simd import aligned
@@ -19,95 +18,86 @@ from penchant_models.parallel.executor import Local
 Check = Callable[[], None]  # raises if there is no point in waiting any longer
 
 POLL_SECONDS = 0.5
-SMALL_BYTES = 2**16  # smaller arrays travel inside the pickle
-ROOT = 0  # the name of the value that a shelf starts with
+SMALL_BYTES = 2**16  # smaller arrays travel inside the pickle, which copies them but saves a frame each
+ROOT = 0  # the name of the value that an actor starts with
 
 
-class Order(NamedTuple):
+class RemoteCall(NamedTuple):
     """Run `work` on the value with that name."""
 
     name: int
     work: Callable[..., Any]
     arguments: Sequence[object]
-    keep_as: int | None = None  # a name for the result, which then stays
+    keep_as: int | None = None  # a name for the result, which then stays on the worker
     dropped: Sequence[int] = ()  # values that are no longer needed
 
-
-class Caller(NamedTuple):
-    """A process that sends orders, and the method of a shelf that takes them."""
-
-    node: Client | Worker
-    method: str
-    check: Check
-
-    def send(self, address: str, actor: str, order: Order) -> Any:
-        """The message that Dask's `Actor` sends. That class waits for ever if a worker cannot reach another."""
-
-        async def compute() -> Any:
-            return await self.node.rpc(address).actor_execute(actor=actor, function=self.method, args=message)
-
-        message = list(map(to_serialize, _pack(order)))
-        future = asyncio.run_coroutine_threadsafe(compute(), self.node.loop.asyncio_loop)
-        while not wait([future], POLL_SECONDS).done:
-            self.check()
+    def send(self, method: Callable[..., Any], address: str, check: Check) -> Any:
+        """Through a method of the `Actor` at that address."""
+        future = method(*_pack(self))
+        while not future.done():
+            with suppress(Exception):  # the timeout; an error of the call itself is raised again below
+                future.result(POLL_SECONDS)
+                break
+            check()
         try:
-            answer = future.result()
-        except (OSError, KeyError) as error:  # a worker that came back at the same address has no such shelf
+            return _unpack(future.result())
+        except OSError as error:
             raise lost(address) from error
-        if answer["status"] != "OK":
-            self.check()  # a worker that is closing refuses work
-            raise answer["exception"]
-        return _unpack(answer["result"])
 
 
 class Peer(NamedTuple):
-    """A value on a shelf, as a worker sees it."""
+    """A handle on another worker's value, as a worker sees it."""
 
     address: str
-    actor: str
     name: int
-    caller: Caller | None = None  # given on arrival
+    actor: Actor | None = None  # filled in on arrival, like `patience`
+    patience: float = 0
 
     def compute(self, work: Callable[..., Any], *arguments: object) -> Any:
-        assert self.caller
-        return self.caller.send(self.address, self.actor, Order(self.name, work, arguments))
+        assert self.actor
+        return RemoteCall(self.name, work, arguments).send(self.actor.lend, self.address, self._check)
+
+    def _check(self) -> None:
+        """On a worker, Dask waits for ever for an actor that it cannot reach. One that is only busy answers a ping."""
+        assert self.actor
+        try:
+            self.actor.ping().result(self.patience)
+        except OSError as error:
+            raise lost(self.address) from error
 
 
 class PartitionActor:
-    """Runs the coordinator's orders one at a time, on as many threads as the worker has."""
+    """Runs the coordinator's calls one at a time, on as many threads as the worker has."""
 
-    def __init__(self, release: str) -> None:
-        self._worker, self._values = get_worker(), dict[int, Any]({ROOT: None})
+    def __init__(self, release: str, address: str, threads: int, patience: float) -> None:
         if release != version("penchant"):
-            raise Invalid(
-                f"the Dask worker at {self._worker.address} has Penchant {version('penchant')}, not {release}"
-            )
-        shards.use_threads(self._worker.state.nthreads)
+            raise Invalid(f"the Dask worker at {address} has Penchant {version('penchant')}, not {release}")
+        self._address, self._patience, self._values = address, patience, dict[int, Any]({ROOT: {}})
+        shards.use_threads(threads)
 
     def call(self, *message: Any) -> list[Any]:
-        order: Order = _unpack(message)
-        for name in order.dropped:
+        call: RemoteCall = _unpack(message)
+        for name in call.dropped:
             self._values.pop(name, None)
-        result = Local(self._values[order.name]).compute(order.work, *map(self._arrived, order.arguments))
-        if order.keep_as is not None:
-            self._values[order.keep_as], result = result, None
+        result = Local(self._values[call.name]).compute(call.work, *map(self._arrived, call.arguments))
+        if call.keep_as is not None:
+            self._values[call.keep_as], result = result, None
         return _pack(result)
 
     async def lend(self, *message: Any) -> list[Any]:
         """For the other workers, which this one may be waiting for in `call`."""
         return await asyncio.to_thread(self.call, *message)
 
+    async def ping(self) -> None:
+        pass
+
     def _arrived(self, argument: object) -> object:
         if isinstance(argument, Peer):
-            if argument.address == self._worker.address:
+            if argument.address == self._address:
                 return Local(self._values[argument.name])
-            return argument._replace(caller=Caller(self._worker, "lend", self._check))
+            actors: Mapping[str, Actor] = self._values[ROOT]
+            return argument._replace(actor=actors[argument.address], patience=self._patience)
         return list(map(self._arrived, argument)) if isinstance(argument, list) else argument
-
-    def _check(self) -> None:
-        """A worker has one thread for all actors, which a run that has ended must not keep from the next."""
-        if self not in list(self._worker.state.actors.values()):
-            raise ClusterFault("the run has ended")
 
 
 def lost(address: str) -> ClusterFault:

@@ -1,6 +1,6 @@
-"""Lends a training run the workers of a Dask cluster as its hosts.
+"""Makes the workers of a Dask cluster a training run's executors.
 
-Each worker gets an actor that keeps its share of the ratings. Calls go straight to it, because a sweep is too short to
+Each worker gets an actor that holds its share of the ratings. Calls go straight to it, because a sweep is too short to
 pass through the scheduler. Nothing is worked out again when a worker is lost: the run stops with a `ClusterFault`.
 """
 
@@ -10,40 +10,43 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any, Concatenate, TypeVar
 
 from distributed import Client, Future
 
 from penchant.errors import ClusterFault, Invalid
-from penchant.training.actor import ROOT, Caller, Check, Order, PartitionActor, Peer, lost
+from penchant.training.actor import ROOT, Check, PartitionActor, Peer, RemoteCall, lost
 from penchant_models.parallel.executor import Handle, Handles
 
 Value = TypeVar("Value", covariant=True)
 Result = TypeVar("Result")
 
-WAIT_SECONDS = 30  # for the scheduler, then for a first worker, and then for the shelves
+WAIT_SECONDS = 30  # for the scheduler, then for a first worker, then for the actors, and for a ping between them
 RESTART_SECONDS = 5  # for a lost worker to come back, so that the next attempt does not have less memory
 
 
 @contextmanager
-def executors(address: str, cancelled: Check) -> Iterator[Handles[None]]:
-    """One host for each worker that the cluster has now."""
+def executors(address: str, cancelled: Check) -> Iterator[Handles[object]]:
+    """One for each worker that the cluster has now."""
     try:
         with _connected(address) as client:
-            actors = _actors(client, address, cancelled)
+            futures = _start_actors(client, address, cancelled)
 
             def check() -> None:
                 """Of every worker, because the one that is being waited for may itself be waiting for another."""
                 cancelled()
                 if client.status != "running":
                     raise ClusterFault(f"the Dask scheduler at {address} was lost")
-                for worker, actor in actors.items():
-                    if actor.status != "finished":
+                for worker, future in futures.items():
+                    if future.status != "finished":
                         raise lost(worker)
 
-            caller = Caller(client, "call", check)
-            yield Handles(Remote(Executor(caller, worker, actor.key), ROOT) for worker, actor in actors.items())
+            actors = client.gather(futures)
+            roots = Handles(Remote[Any](Executor(actor.call, worker, check), ROOT) for worker, actor in actors.items())
+            roots.compute(dict.update, actors)  # so that the workers can call one another
+            yield roots
     except ClusterFault:
         time.sleep(RESTART_SECONDS)
         raise
@@ -51,41 +54,40 @@ def executors(address: str, cancelled: Check) -> Iterator[Handles[None]]:
 
 def _connected(address: str) -> Client:
     try:
-        return Client(address, timeout=WAIT_SECONDS, set_as_default=False)
+        return Client(address, timeout=WAIT_SECONDS, direct_to_workers=True)
     except OSError as error:
         raise ClusterFault(f"the Dask scheduler at {address} does not answer") from error
 
 
-def _actors(client: Client, address: str, cancelled: Check) -> dict[str, Future]:
-    """Starts one on each worker. It stays for as long as its future does."""
+def _start_actors(client: Client, address: str, cancelled: Check) -> dict[str, Future]:
+    """One on each worker. It stays for as long as its future does."""
     try:
         client.wait_for_workers(1, WAIT_SECONDS)
-        workers = sorted(client.nthreads())
+        threads = sorted(client.nthreads().items())
     except TimeoutError as error:
         raise ClusterFault(f"the Dask scheduler at {address} has no workers that take tasks") from error
     except OSError as error:
         raise ClusterFault(f"the Dask scheduler at {address} was lost") from error
-    release, deadline = version("penchant"), time.monotonic() + WAIT_SECONDS
-    actors = {
-        worker: client.submit(PartitionActor, release, actor=True, workers=[worker], pure=False) for worker in workers
-    }
-    for worker, actor in actors.items():
-        while actor.status == "pending":
+    start = partial(client.submit, PartitionActor, version("penchant"), actor=True, pure=False)
+    futures = {worker: start(worker, count, WAIT_SECONDS, workers=[worker]) for worker, count in threads}
+    deadline = time.monotonic() + WAIT_SECONDS
+    for worker, future in futures.items():
+        while future.status == "pending":
             cancelled()
             if time.monotonic() > deadline:
                 raise ClusterFault(f"the Dask worker at {worker} takes no tasks; it may be busy, or short of memory")
             time.sleep(0.01)
-        if actor.status == "error":
-            fault = actor.exception()
+        if future.status == "error":
+            fault = future.exception()
             raise fault if isinstance(fault, Invalid) else ClusterFault(f"the Dask worker at {worker} failed: {fault}")
-    return actors
+    return futures
 
 
 class Executor:
-    """The coordinator's end of one worker's shelf."""
+    """The coordinator's end of one worker's actor."""
 
-    def __init__(self, caller: Caller, address: str, actor: str) -> None:
-        self._caller, self.address, self.actor = caller, address, actor
+    def __init__(self, method: Callable[..., Any], address: str, check: Check) -> None:
+        self._method, self.address, self._check = method, address, check
         self.names, self.dropped = itertools.count(ROOT + 1), deque[int]()
 
     def call(self, name: int, work: Callable[..., Any], arguments: Sequence[object], keep_as: int | None) -> Any:
@@ -93,18 +95,18 @@ class Executor:
         with suppress(IndexError):
             while True:
                 dropped.append(self.dropped.popleft())
-        return self._caller.send(self.address, self.actor, Order(name, work, arguments, keep_as, dropped))
+        return RemoteCall(name, work, arguments, keep_as, dropped).send(self._method, self.address, self._check)
 
 
 class Remote(Handle[Value]):
-    """A value on a worker's shelf, which is dropped with the next call once nothing refers to this."""
+    """A value in a worker's actor, which is dropped with the next call once nothing refers to this."""
 
     def __init__(self, executor: Executor, name: int) -> None:
         self._executor, self._name = executor, name
         weakref.finalize(self, executor.dropped.append, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Peer, (self._executor.address, self._executor.actor, self._name)
+        return Peer, (self._executor.address, self._name)
 
     def compute(self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Result:
         return self._executor.call(self._name, work, arguments, None)  # type: ignore[no-any-return]

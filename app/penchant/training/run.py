@@ -129,7 +129,7 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
     return version
 
 
-def _executors(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[Handles[None] | None]:
+def _executors(settings: Settings, heartbeat: Heartbeat) -> AbstractContextManager[Handles[object] | None]:
     if settings.dask_address is None:
         return nullcontext()
     if not find_spec("distributed"):

@@ -42,7 +42,7 @@ class Share(NamedTuple):
     fresh: Mask
 
 
-def take(conn: Connection, url: SecretStr | None, executors: Handles[None] | None) -> Snapshot:
+def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | None) -> Snapshot:
     """The `executors` read from `url`. Without any, this process reads everything."""
     now, counts, taken_at = state.read(conn), state.read_totals(conn), clock.now()
     live = next(iter(versions.once_live(conn)), None)
@@ -114,7 +114,7 @@ def _among(ratings: Ratings, wanted: Sequence[Longs]) -> Mask:
     return marks
 
 
-def _read_on_executor(_: None, url: SecretStr, snapshot: str, pages: list[Longs], since: int) -> Share:
+def _read_on_executor(_: object, url: SecretStr, snapshot: str, pages: list[Longs], since: int) -> Share:
     db = Database(Settings.model_construct(database_url=url))
     try:
         with db.snapshot(snapshot) as conn:
