@@ -1,31 +1,43 @@
 """Calls simple endpoints without FastAPI's dependency solver, which costs more than storing a rating does.
 
-Their parameters and answers are validated by the same fields, which FastAPI built from the endpoint's signature.
+Their parameters and answers are validated by the same fields, which FastAPI built from the endpoint's signature. Those
+fields and `route.app` are private to FastAPI: only this file uses them, and pyproject.toml bounds its version.
 """
 
 import inspect
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError, ResponseValidationError
 from fastapi.routing import APIRoute
+from starlette.types import Receive, Scope, Send
+
+Handler = Callable[[Request], Awaitable[Response]]
 
 _NO_BODY = {"type": "missing", "loc": ("body",), "msg": "Field required"}
 
 
-def suits(route: APIRoute) -> bool:
-    """Whether the endpoint is a coroutine of the request, the path's parameters and at most one required body."""
-    takes = route.dependant
+def install(route: APIRoute, guard: Callable[[Handler, Request], Awaitable[Response]]) -> None:
+    """If the endpoint is a coroutine of the request, the path's parameters and at most one required body."""
+    takes, handle = route.dependant, partial(_handle, route)
     known = {takes.request_param_name, *(field.name for field in takes.path_params + takes.body_params[:1])}
-    return (
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        response = await guard(handle, Request(scope, receive))
+        await response(scope, receive, send)
+
+    if (
         inspect.iscoroutinefunction(route.endpoint)
         and known == set(inspect.signature(route.endpoint).parameters)
         and all(field.field_info.is_required() for field in takes.body_params)
         and not takes.dependencies
-    )
+    ):
+        route.app = app
 
 
-async def handle(route: APIRoute, request: Request) -> Response:
+async def _handle(route: APIRoute, request: Request) -> Response:
     takes, body = route.dependant, None
     arguments: dict[str, Any] = {str(takes.request_param_name): request}
     causes: list[dict[str, Any]] = []

@@ -1,7 +1,7 @@
 """The route class that every router uses: it checks the key, then the body's size and form, before anything else."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -9,9 +9,6 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.routing import Match
-from starlette.types import Receive, Send
-from starlette.types import Scope as Connection
 
 from penchant import limits
 from penchant.errors import Busy, Invalid, TooLarge, UnsupportedType
@@ -126,27 +123,13 @@ class Route(APIRoute):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._needed = (self.openapi_extra or {})["x-scope"]
-        self._stem = self.path.partition("{")[0]
-        if fast_path.suits(self):
-            self.app = self._by_fast_path
-
-    def matches(self, scope: Connection) -> tuple[Match, Connection]:
-        """The router has a quick refusal like this only for its own class of route."""
-        return super().matches(scope) if self._stem in scope["path"] else (Match.NONE, {})
+        fast_path.install(self, self._guarded)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        return partial(self._guarded, super().get_route_handler())
 
-        async def guarded(request: Request) -> Response:
-            return await self._guarded(Call(request.scope, request.receive), handle)
-
-        return guarded
-
-    async def _by_fast_path(self, scope: Connection, receive: Receive, send: Send) -> None:
-        response = await self._guarded(Call(scope, receive), partial(fast_path.handle, self))
-        await response(scope, receive, send)
-
-    async def _guarded(self, call: Call, handle: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def _guarded(self, handle: fast_path.Handler, request: Request) -> Response:
+        call = Call(request.scope, request.receive)
         if self._needed == "nothing":
             return await handle(call)
         if len(_waiting) >= limits.WAITING_REQUESTS:

@@ -1,4 +1,8 @@
-"""Runs the API on uvicorn, in one process or several, and stops it without dropping a request."""
+"""Runs the API on uvicorn, in one process or several, and stops it without dropping a request.
+
+The two subclasses use parts that are private to uvicorn, so pyproject.toml bounds its version. Its public way to limit
+headers is the h11 parser, which serves half as many requests.
+"""
 
 import gc
 import multiprocessing

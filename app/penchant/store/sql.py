@@ -1,12 +1,13 @@
 """The few pieces of SQL that differ between SQLite and PostgreSQL."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import Any, cast
+from typing import Any
 
 from pydantic_core import to_json
 from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, Text, TypeDecorator, bindparam, select
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.elements import ClauseElement
@@ -14,6 +15,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import TableValuedAlias
 from sqlalchemy.types import NullType
 
+_NAMED_SQLITE = sqlite.dialect(paramstyle="named")
 _ROWS_AT_ONCE = 100  # in one VALUES clause: more takes fewer calls, but SQLite limits a statement's parameters
 _WORTH_STAGING = 1000  # rows; with fewer, the temporary table costs more than it saves
 
@@ -105,40 +107,35 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
 
 
 class Prepared:
-    """A statement that is compiled once and runs on the driver's own cursor, several times as fast as by `execute`.
+    """A statement that is compiled once and runs on the driver's own cursor, which saves a busy route up to a tenth.
 
     Rows come as the driver makes them: SQLite's hold numbers for booleans, and text for JSON.
     """
 
     def __init__(self, statement: ClauseElement) -> None:
         self._statement = statement
-        self._forms: dict[str, tuple[str, Callable[[Mapping[str, Any]], Any]]] = {}
+        self._compiled: dict[str, tuple[str, Mapping[str, Any]]] = {}
 
     def __call__(self, conn: Connection, **values: Any) -> Sequence[Any]:
-        text, parameters = self._form(conn.dialect)
+        """A value that is neither a number nor text is a list for `listed` or `among`."""
+        text, constants = self._for(conn.dialect)
+        given = {
+            name: v if isinstance(v, int | float | str) else _as_list(v, conn.dialect) for name, v in values.items()
+        }
         with closing(conn.connection.cursor()) as cursor:
-            cursor.execute(text, parameters(values))
+            cursor.execute(text, {**constants, **given})
             return cursor.fetchall() if cursor.description else ()
 
     def for_each(self, conn: Connection, rows: Iterable[Mapping[str, Any]]) -> None:
-        text, parameters = self._form(conn.dialect)
         with closing(conn.connection.cursor()) as cursor:
-            cursor.executemany(text, [parameters(row) for row in rows])
+            cursor.executemany(self._for(conn.dialect)[0], list(rows))
 
-    def _form(self, dialect: Dialect) -> tuple[str, Callable[[Mapping[str, Any]], Any]]:
-        """The SQL, and the way from values by name to the driver's parameters."""
-        if dialect.name not in self._forms:
-            compiled = cast(SQLCompiler, self._statement.compile(dialect=dialect))
-            binds = {name: bind for bind, name in compiled.bind_names.items()}
-            constants = {name: bind.value for name, bind in binds.items() if not bind.required}
-            lists = [name for name, bind in binds.items() if isinstance(bind.type, _List)]
-
-            def parameters(values: Mapping[str, Any]) -> Any:
-                named = {**constants, **values, **{name: _as_list(values[name], dialect) for name in lists}}
-                return [named[name] for name in compiled.positiontup] if compiled.positiontup else named
-
-            self._forms[dialect.name] = compiled.string, parameters
-        return self._forms[dialect.name]
+    def _for(self, dialect: Dialect) -> tuple[str, Mapping[str, Any]]:
+        """The SQL with named parameters, and the values of those that the statement itself gives."""
+        if dialect.name not in self._compiled:
+            compiled = self._statement.compile(dialect=_NAMED_SQLITE if dialect.name == "sqlite" else dialect)
+            self._compiled[dialect.name] = str(compiled), compiled.params
+        return self._compiled[dialect.name]
 
 
 def insert_columns(conn: Connection, table: Table, columns: Sequence[Sequence[Any]]) -> None:
