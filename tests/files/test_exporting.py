@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from penchant.files import exporting, formulas
+from penchant.files import exporting
+from penchant.files.formats import formulas
 from penchant.store import bulk
 
 IDS = [

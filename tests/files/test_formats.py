@@ -10,7 +10,7 @@ import xlsxwriter
 
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
-from penchant.files import text
+from penchant.files.formats import text
 
 PLAIN = "user,item,rating\nzoë,0104257,4.5\nNA,7,3\n"
 ROWS = [{"user": "zoë", "item": "0104257", "rating": 4.5}, {"user": "NA", "item": 7, "rating": 3}]

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from penchant.errors import Conflict, Invalid
-from penchant.files import importing, rows
+from penchant.files import importing, staging
 from penchant.schemas.files import ImportOptions
 from penchant.schemas.ratings import NewRating
 from penchant.store import ratings, state
@@ -17,7 +17,7 @@ OUTINGS = "user,item,rating,Time,Guests\na,x,2,NA,NA\na,x,3,Weekday,1\na,x,5,Wee
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(rows, "BUCKET_CELLS", 4000)
+    monkeypatch.setattr(staging, "BUCKET_CELLS", 4000)
     monkeypatch.setitem(importing.PART_ROWS, "ratings", 1050)
 
 

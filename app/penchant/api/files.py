@@ -16,7 +16,7 @@ from penchant.api.access import require
 from penchant.api.queries import QueryOf
 from penchant.api.routing import Call, needs, resource
 from penchant.errors import Unavailable, UnsupportedType
-from penchant.files import apart
+from penchant.files.subprocess import import_in_subprocess
 from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSummary, Kind, RecommendationsExport
 from penchant.store import state
 
@@ -88,7 +88,7 @@ async def import_apart(call: Call, path: Path, kind: Kind, options: ImportOption
         now = await anyio.to_thread.run_sync(call.db.peek, state.read)
         if options.scale != [now.rating_min, now.rating_max]:
             require(call.key_scope, "admin")
-    return await apart.run(call.service.settings, path, kind, options)
+    return await import_in_subprocess(call.service.settings, path, kind, options)
 
 
 def _download(parts: Iterator[bytes], name: str, form: Format) -> StreamingResponse:

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from penchant.files import names
-from penchant.files.features import BOOLEANS, unpack
-from penchant.files.rows import Check, Rows
+from penchant.files.inference.features import BOOLEANS, unpack
 from penchant.files.spool import Spool
+from penchant.files.staging import Check, StagedFile
 from penchant.files.table import FAULT, LINE, key
 from penchant.schemas.catalogue import NewItem, NewUser
 from penchant.schemas.fields import name_causes
@@ -18,7 +18,7 @@ _FLAGS = BOOLEANS | {"yes": True, "no": False, "y": True, "n": False, "t": True,
 _TOTALS = r"(?i)^(grand )?(totals?|sum):?$"
 
 
-def check(rows: Rows) -> Spool:
+def check(rows: StagedFile) -> Spool:
     """Frames whose column `posted` holds each row as the JSON of a `NewItem` or `NewUser`."""
     table, roles, role = rows.table, rows.layout.roles, names.REQUIRED[rows.kind][0]
     rows.summary.features = {name: str(feature.kind) for name, feature in rows.extras.items()}

@@ -7,15 +7,15 @@ import polars as pl
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json
 
-from penchant.files.features import unpack
-from penchant.files.rows import Rows
+from penchant.files.inference.features import unpack
+from penchant.files.staging import StagedFile
 from penchant.files.table import FAULT
 from penchant.schemas.fields import Context, context_text, name_causes
 
 _CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(Context)
 
 
-def with_context(rows: Rows, chunk: pl.DataFrame) -> pl.DataFrame:
+def with_context(rows: StagedFile, chunk: pl.DataFrame) -> pl.DataFrame:
     """Adds the column `context`. A row whose context cannot be stored gets a fault."""
     packed = rows.layout.roles.get("context")
     if packed is None and not rows.extras:

@@ -8,7 +8,7 @@ import polars as pl
 from penchant import clock
 from penchant.errors import Invalid
 from penchant.files import ratings
-from penchant.files.rows import Progress, Rows
+from penchant.files.staging import Progress, StagedFile
 from penchant.schemas.fields import parse_context
 from penchant.schemas.files import ImportOptions, ImportSummary
 from penchant_models.data import Dataset, IdMap, Ratings, Scale
@@ -19,7 +19,7 @@ def dataset(path: Path, options: ImportOptions, progress: Progress = lambda *_: 
     low, high = options.scale or ratings.ANY_RATING[:2]
     bounds = ratings.Bounds(low, high, "If that is their scale, pass --scale {}." if options.scale else "")
     with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        rows, arrived = Rows(path, "ratings", options, Path(scratch), progress), clock.now()
+        rows, arrived = StagedFile(path, "ratings", options, Path(scratch), progress), clock.now()
         if not (checked := ratings.check(rows, bounds, arrived)).rows:
             raise Invalid("the file has no ratings")
         frame = pl.concat(list(checked))

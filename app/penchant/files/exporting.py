@@ -7,7 +7,7 @@ from operator import itemgetter
 
 import polars as pl
 
-from penchant.files.writing import encoded
+from penchant.files.formats.writing import encoded
 from penchant.schemas.files import Format, Kind, RecommendationsExport
 from penchant.schemas.serving import RecommendQuery
 from penchant.serving import answers

@@ -12,8 +12,8 @@ from sqlalchemy import Connection
 from penchant import clock
 from penchant.errors import Conflict, Invalid
 from penchant.files import catalogue, ratings
-from penchant.files.rows import Progress, Rows
 from penchant.files.spool import Spool
+from penchant.files.staging import Progress, StagedFile
 from penchant.schemas.catalogue import NewItem, NewUser
 from penchant.schemas.fields import Written
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
@@ -36,7 +36,7 @@ def import_file(
     arrived = clock.now()
     bounds = db.read(_bounds, options.scale)
     with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        rows = Rows(path, kind, options, Path(scratch), progress)
+        rows = StagedFile(path, kind, options, Path(scratch), progress)
         if kind == "ratings":
             checked = ratings.check(rows, bounds, arrived)
             if options.scale:

@@ -9,11 +9,11 @@ import polars as pl
 from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.files.contexts import with_context
-from penchant.files.numbers import Numbers
-from penchant.files.rows import Check, Rows
+from penchant.files.inference.numbers import Numbers
+from penchant.files.inference.times import Times
 from penchant.files.spool import Spool
+from penchant.files.staging import Check, StagedFile
 from penchant.files.table import FAULT, key
-from penchant.files.times import Times
 
 MERGED_SHARE = 0.2  # of the rows, from which columns that are left out matter
 STRAY_SHARE = 0.1  # of the rows; more ratings off the scale than this are another scale, not slips
@@ -30,7 +30,7 @@ class Bounds(NamedTuple):
 ANY_RATING = Bounds(-limits.RATING_MAGNITUDE, limits.RATING_MAGNITUDE)
 
 
-def check(rows: Rows, bounds: Bounds, arrived: int) -> Spool:
+def check(rows: StagedFile, bounds: Bounds, arrived: int) -> Spool:
     """Frames of user, item, context, rating and time, with each user's rows together."""
     table, roles = rows.table, rows.layout.roles
     rows.summary.context = {name: str(feature.kind) for name, feature in rows.extras.items()}
@@ -68,7 +68,7 @@ def check(rows: Rows, bounds: Bounds, arrived: int) -> Spool:
     return _newest(rows, arrived)
 
 
-def _time_checks(rows: Rows, arrived: int) -> list[Check]:
+def _time_checks(rows: StagedFile, arrived: int) -> list[Check]:
     column, time = rows.layout.roles["timestamp"], pl.col("time")
     latest = clock.to_micros(clock.to_datetime(arrived) + limits.CLOCK_SKEW)
     cut_short = pl.col(key(column)).is_null() & (not rows.table.typed)
@@ -79,7 +79,7 @@ def _time_checks(rows: Rows, arrived: int) -> list[Check]:
     ]
 
 
-def _refuse_another_scale(rows: Rows, bounds: Bounds, low: float, high: float, strays: int) -> None:
+def _refuse_another_scale(rows: StagedFile, bounds: Bounds, low: float, high: float, strays: int) -> None:
     few = strays <= 1 + STRAY_SHARE * rows.summary.rows
     if (rows.options.skip_invalid and (few or rows.options.scale)) or max(-low, high) > ANY_RATING.high:
         return
@@ -96,7 +96,7 @@ def _refuse_another_scale(rows: Rows, bounds: Bounds, low: float, high: float, s
     raise Invalid("\n  ".join([f"{message} Nothing was stored:", *rows.summary.problems]))
 
 
-def _newest(rows: Rows, arrived: int) -> Spool:
+def _newest(rows: StagedFile, arrived: int) -> Spool:
     """Settling repeats here keeps the counts right, and a second run from changing anything."""
     kept, summary = Spool(rows.scratch), rows.summary
     items, merged = pl.Series(dtype=pl.String), 0

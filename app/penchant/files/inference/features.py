@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from pydantic_core import from_json
 
-from penchant.files.numbers import Numbers, is_number
+from penchant.files.inference.numbers import Numbers, is_number
 from penchant.files.table import STRING, Table, key
 from penchant.schemas.files import Decimal
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.files import delimited, packing, records, sheets, text
+from penchant.files.formats import delimited, packing, records, sheets, text
 from penchant.files.spool import Spool
 from penchant.files.table import Table
 from penchant.schemas.files import ImportOptions, Kind

@@ -13,7 +13,7 @@ from penchant.store.database import Database
 AT_ONCE = anyio.CapacityLimiter(2)
 
 
-async def run(settings: Settings, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
+async def import_in_subprocess(settings: Settings, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
     try:
         return await anyio.to_process.run_sync(_run, settings, path, kind, options, cancellable=True, limiter=AT_ONCE)
     except anyio.BrokenWorkerProcess as error:

@@ -7,9 +7,9 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.files import names
-from penchant.files.numbers import is_number
+from penchant.files.inference.numbers import is_number
+from penchant.files.inference.times import CLOCK_ONLY
 from penchant.files.table import Table
-from penchant.files.times import CLOCK_ONLY
 from penchant.schemas.files import ImportOptions, Kind
 
 SKIP = ("", "-", "_", "skip")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from penchant.files import formulas
+from penchant.files.formats import formulas
 from penchant.files.spool import Spool
 from penchant.schemas.files import Format
 

@@ -9,8 +9,9 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
-from penchant.files import grid, names
-from penchant.files.packing import check_size
+from penchant.files import names
+from penchant.files.formats import grid
+from penchant.files.formats.packing import check_size
 from penchant.files.spool import Spool
 from penchant.files.table import FAULT, LINE, Table, check_width
 from penchant.schemas.files import ImportOptions, Kind

@@ -7,8 +7,9 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.files import columns, formulas, reading
-from penchant.files.features import Feature
+from penchant.files.formats import formulas, reading
+from penchant.files.inference import columns
+from penchant.files.inference.features import Feature
 from penchant.files.spool import Spool
 from penchant.files.table import FAULT, LINE, STRING, key, quoted
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
@@ -20,7 +21,7 @@ SHOWN_PROBLEMS = 10
 BUCKET_CELLS = 2_000_000
 
 
-class Rows:
+class StagedFile:
     """A file on its way to the database. The good rows wait in buckets, with all those of one id in the same bucket."""
 
     def __init__(self, path: Path, kind: Kind, options: ImportOptions, scratch: Path, progress: Progress) -> None:

@@ -12,8 +12,8 @@ from pydantic_core import from_json, to_json
 
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
-from penchant.files import text
-from penchant.files.packing import check_size
+from penchant.files.formats import text
+from penchant.files.formats.packing import check_size
 from penchant.files.spool import Spool
 from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Table, check_width, key
 

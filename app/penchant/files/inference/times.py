@@ -6,7 +6,7 @@ import polars as pl
 
 from penchant import clock
 from penchant.errors import Invalid
-from penchant.files.numbers import Numbers
+from penchant.files.inference.numbers import Numbers
 from penchant.files.table import Table
 from penchant.schemas.files import ImportOptions
 

@@ -10,8 +10,8 @@ from typing import TextIO
 import polars as pl
 
 from penchant.errors import Invalid
-from penchant.files import grid, text
-from penchant.files.grid import CELLS
+from penchant.files.formats import grid, text
+from penchant.files.formats.grid import CELLS
 from penchant.files.spool import Spool
 from penchant.files.table import FAULT, LINE, Table, quoted
 from penchant.schemas.files import ImportOptions, Kind
