@@ -4,5 +4,5 @@ import gc
 
 
 def collect_seldom() -> None:
-    """For a process that does nothing but import. Rows are tuples without cycles, which a collection only walks."""
+    """Makes garbage collection rare, in a process that only imports: rows have no cycles for it to free."""
     gc.set_threshold(500_000)

@@ -2,9 +2,10 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from sqlalchemy import Connection
@@ -12,8 +13,8 @@ from sqlalchemy import Connection
 from penchant import clock
 from penchant.errors import Conflict, Invalid
 from penchant.files import catalogue, ratings
-from penchant.files.spool import Spool
 from penchant.files.staging import Progress, StagedFile
+from penchant.files.table import Spool
 from penchant.schemas.catalogue import NewItem, NewUser
 from penchant.schemas.fields import Written
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
@@ -21,9 +22,9 @@ from penchant.store import bulk, edits, items, state, users
 from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
 
-PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}
-SHARED_PART = 0.05  # of that, while others are writing too
-SHARED_SECONDS = 2  # how long after another's write that holds
+PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}  # a transaction's: more is quicker, but others wait
+SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import
+SHARED_SECONDS = 2  # how long transactions stay that short after someone else's write
 PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would miss a shorter gap
 
 
@@ -36,17 +37,17 @@ def import_file(
     arrived = clock.now()
     bounds = db.read(_bounds, options.scale)
     with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        rows = StagedFile(path, kind, options, Path(scratch), progress)
+        staged = StagedFile(path, kind, options, Path(scratch), progress)
         if kind == "ratings":
-            checked = ratings.check(rows, bounds, arrived)
+            checked = ratings.check(staged, bounds, arrived)
             if options.scale:
                 db.write(state.set_scale, bounds.low, bounds.high, may_widen=False)
-            _store(db, checked, partial(_write_ratings, arrived=arrived), rows.summary, progress)
+            _store(db, checked, partial(_write_ratings, arrived=arrived), staged.summary, progress)
         else:
-            columns = None if "features" in rows.layout.roles else list(rows.extras)
+            columns = [] if "features" in staged.fields else list(staged.extras)
             write = partial(_write_catalogue, kind=kind, columns=columns)
-            _store(db, catalogue.check(rows), write, rows.summary, progress)
-    return rows.summary
+            _store(db, catalogue.check(staged), write, staged.summary, progress)
+    return staged.summary
 
 
 def _bounds(conn: Connection, scale: list[float] | None) -> ratings.Bounds:
@@ -68,7 +69,7 @@ def _store(
     summary: ImportSummary,
     progress: Progress,
 ) -> None:
-    """Long transactions are quicker, but others wait for them, so they are shortened while others write."""
+    """Writes the rows in parts. If the totals change between two parts, someone else is writing, so parts shrink."""
 
     def write_part(conn: Connection, part: pl.DataFrame) -> tuple[state.Totals, Written, state.Totals]:
         return state.read_totals(conn), write(conn, part), state.read_totals(conn)
@@ -89,31 +90,22 @@ def _store(
 
 
 def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int) -> Written:
-    user, item, context, rating, times = (
-        part[name].to_list() for name in ("user", "item", "context", "rating", "time")
-    )
+    user, item, context, rating, times = map(pl.Series.to_list, part["user", "item", "context", "rating", "time"])
     (written,) = stored_ratings.write(conn, [stored_ratings.Batch(user, item, context, rating, times, arrived)])
     if isinstance(written, Invalid):
         raise Conflict("the scale was changed during the import")
     return written
 
 
-def _write_catalogue(conn: Connection, part: pl.DataFrame, kind: Kind, columns: Sequence[str] | None) -> Written:
-    """A file speaks only for the features that are its `columns`. Without those, it gives each row's features whole."""
+def _write_catalogue(conn: Connection, part: pl.DataFrame, kind: Kind, columns: list[str]) -> Written:
+    """Changes only the features that `columns` names. With no columns, a row's features replace the stored ones."""
+    model = NewItem if kind == "items" else NewUser
+    posted: dict[str, Any] = {name: model.model_validate_json(text) for name, text in part.iter_rows()}
     if kind == "items":
         state.lock(conn)
-        new_items = [NewItem.model_validate_json(text) for text in part["posted"]]
-        _keep_other_features(conn, kind, {entry.item: entry for entry in new_items}, columns)
-        return items.write(conn, new_items)
-    new_users = [NewUser.model_validate_json(text) for text in part["posted"]]
-    users.lock(conn, part["user"].to_list())
-    _keep_other_features(conn, kind, {entry.user: entry for entry in new_users}, columns)
-    return users.write(conn, new_users)
-
-
-def _keep_other_features(
-    conn: Connection, kind: Kind, posted: dict[str, NewItem] | dict[str, NewUser], columns: Sequence[str] | None
-) -> None:
+    else:
+        users.lock(conn, list(posted))
     if columns:
         for name, stored in bulk.features(conn, kind, posted).items():
             posted[name].features = edits.merge_features(stored, dict.fromkeys(columns) | posted[name].features)
+    return (items.write if kind == "items" else users.write)(conn, list(posted.values()))

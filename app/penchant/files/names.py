@@ -57,24 +57,25 @@ _RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features",)},
 }
 _KNOWN = {
-    kind: {
-        name: (role, rank) for role, ranks in roles.items() for rank, row in enumerate(ranks) for name in row.split()
-    }
-    for kind, roles in _RANKS.items()
+    (kind, name): (field, rank)
+    for kind, fields in _RANKS.items()
+    for field, ranks in fields.items()
+    for rank, row in enumerate(ranks)
+    for name in row.split()
 }
 
 
-def roles(kind: Kind) -> list[str]:
+def fields(kind: Kind) -> list[str]:
     return list(_RANKS[kind])
 
 
 @lru_cache(4096)
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
     """`User-ID`, `user_id:token` and `userId (text)` are all `userid`."""
     bare = re.sub(r":(token|float)$|(?<=.)\([^()]*\)$", "", unicodedata.normalize("NFKC", name[:300]).strip())
     return re.sub(r"[\W_]+", "", bare.casefold()) or name
 
 
 def meaning(name: str, kind: Kind) -> tuple[str | None, int]:
-    """The field that a column of this name holds, and the name's rank."""
-    return _KNOWN[kind].get(plain(name), (None, 0))
+    """The field that a column of this name holds, and the name's rank, where 0 is the surest."""
+    return _KNOWN.get((kind, normalised(name)), (None, 0))

@@ -1,113 +1,139 @@
-"""What checking any kind of file shares: ids, the account of bad rows, and keeping the last of each repeated row."""
+"""The checks that ratings, items and users share, and the place where good rows wait until the whole file passes."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from pydantic import ValidationError
+from pydantic_core import from_json
 
 from penchant import limits
 from penchant.errors import Invalid
 from penchant.files.formats import formulas, reading
-from penchant.files.inference import columns
+from penchant.files.inference.columns import Layout
 from penchant.files.inference.features import Feature
-from penchant.files.spool import Spool
-from penchant.files.table import FAULT, LINE, STRING, key, quoted
+from penchant.files.table import FAULT, LINE, STRING, Column, Spool, quoted
+from penchant.schemas.fields import name_causes
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
 Progress = Callable[[float, str], None]
-Check = tuple[pl.Expr, int, str]  # which rows are bad, in which column, and why
+Check = tuple[pl.Expr, Column, str]  # which rows are bad, in which column, and why
 
-SHOWN_PROBLEMS = 10
-BUCKET_CELLS = 2_000_000
+SHOWN_PROBLEMS = 10  # enough to show a pattern, without burying the advice
+BUCKET_CELLS = 2_000_000  # a bucket is loaded whole: smaller ones take less memory, and more temporary files
 
 
 class StagedFile:
-    """A file on its way to the database. The good rows wait in buckets, with all those of one id in the same bucket."""
+    """A file being checked. Its good rows are partitioned by id into buckets, so that repeats meet in one bucket."""
 
     def __init__(self, path: Path, kind: Kind, options: ImportOptions, scratch: Path, progress: Progress) -> None:
         progress(0, "reading")
         self.kind, self.options, self.scratch, self._progress = kind, options, scratch, progress
         self.table = table = reading.read(path, kind, options, scratch)
-        self.layout = layout = columns.lay_out(table, kind, options)
-        read = {column: Feature(table, column, options.decimal, kind != "ratings") for column in layout.extras}
-        self.extras = {table.names[column]: feature for column, feature in read.items() if feature.kind}
-        layout.unused += [column for column, feature in read.items() if not feature.kind]
+        layout = Layout(table, kind, options)
+        extras = [Feature(column, options.decimal, allow_lists=kind != "ratings") for column in layout.extras]
+        self.fields, self.extras = layout.fields, {extra.column.name: extra for extra in extras if extra.type}
+        self.unused = layout.unused + [extra.column for extra in extras if not extra.type]
+        left_out = sorted(self.unused + layout.skipped, key=lambda column: column.position)
         self.summary = ImportSummary(
             kind=kind,
             format=table.format,
-            columns={role: table.names[column] for role, column in layout.roles.items()},
-            left_out=[table.names[at] or f"column_{at + 1}" for at in sorted(layout.unused + layout.skipped)],
+            columns={field: column.name for field, column in self.fields.items()},
+            left_out=[column.name or f"column_{column.position + 1}" for column in left_out],
             rows=table.chunks.rows,
         )
-        self.summary.notes = table.notes
-        cells = table.chunks.rows * (4 + len(layout.extras))
+        self.summary.notes = table.notes  # the same list, as parsing adds to it
+        self._object = "context" if kind == "ratings" else "features"  # the field that the extra columns go into
+        setattr(self.summary, self._object, {name: extra.type for name, extra in self.extras.items()})
+        cells = table.chunks.rows * (4 + len(extras))
         self._buckets = [Spool(scratch) for _ in range(1 + cells // BUCKET_CELLS)]
 
     def chunks(self) -> Iterator[pl.DataFrame]:
         done = 0
         for chunk in self.table:
-            if chunk.height:
-                self._progress(done / self.summary.rows, "checking")
-                done += chunk.height
-                yield chunk
+            self._progress(done / self.summary.rows, "checking")
+            done += chunk.height
+            yield chunk
 
-    def exact(self, column: int) -> pl.Expr:
+    def verbatim(self, column: Column) -> pl.Expr:
         """The text of an id or title, where `NA` is text like any other."""
-        cell = pl.col(key(column))
+        cell = column.cell
         if not self.table.typed:
             return pl.when(cell != "").then(cell).map_batches(formulas.unguard, pl.String, is_elementwise=True)
         number = pl.when(cell.str.contains(r"^-?\d+$|^-?\d{1,15}\.0$")).then(cell.str.strip_suffix(".0"))
         return pl.when(cell.str.starts_with(STRING)).then(cell.str.strip_prefix(STRING)).otherwise(number)
 
-    def ids(self, role: str) -> pl.Expr:
-        """Ids that all end in `.0` are whole numbers that have been through a column of floats."""
-        column = self.layout.roles[role]
-        floated = self.table.text(column).str.contains(f"^{formulas.FLOATED}$")
-        if self.table.typed or not self.table.every(column, floated):
-            return self.exact(column)
-        self.table.notes.append(f"The ids in {self.table.names[column]} are read without their .0")
-        return self.exact(column).str.strip_suffix(".0")
-
-    def id_checks(self, role: str) -> list[Check]:
-        """For a frame that has the ids under the role's name."""
-        column, name = self.layout.roles[role], pl.col(role)
-        shortened = pl.col(key(column)).str.contains(f"^{formulas.SHORTENED}$")
-        return [
+    def ids(self, field: str) -> tuple[pl.Expr, list[Check]]:
+        """The expression for the user's or item's id, and the checks for a frame that has it under that name."""
+        column, name = self.fields[field], pl.col(field)
+        ids, rounded = self.verbatim(column), column.cell.str.contains(f"^{formulas.ROUNDED}$")
+        if not self.table.typed and column.every(column.matches(f"^{formulas.WHOLE_FLOAT}$")):
+            self.table.notes.append(f"The ids in {column.name} are read without their .0")
+            ids = ids.str.strip_suffix(".0")
+        return ids, [
             (name.fill_null("") == "", column, "is not an id, which is text or a whole number"),
             (name.str.len_bytes() > limits.ID_BYTES, column, f"is longer than the limit of {limits.ID_BYTES} bytes"),
             (name.str.contains("\0", literal=True), column, "holds a NUL character"),
-            (shortened, column, "is an id that a spreadsheet has rounded; format the column as text, and save again"),
+            (rounded, column, "is an id that a spreadsheet has rounded; format the column as text, and save again"),
         ]
 
-    def sift(self, frame: pl.DataFrame, checks: list[Check]) -> pl.DataFrame:
-        """The good rows. The others are counted, and the first are described."""
-        failed = pl.coalesce(pl.when(bad).then(at) for at, (bad, _, _) in enumerate(checks))
-        frame = frame.with_columns(failed=failed)
+    def validate(self, frame: pl.DataFrame, encode: Callable[[dict[str, Any]], str], *fields: str) -> pl.DataFrame:
+        """Passes `encode` each row as it would be posted: its `fields` that are not null, and its context or features.
+
+        Adds the column `encoded` for the result, and `invalid` for the reason why a row has none.
+        """
+        packed = self.fields.get(self._object)
+        cells = frame.with_columns(packed=packed.text if packed else None).select("packed", *fields)
+        extras = {name: extra.values(frame) for name, extra in self.extras.items()}
+        outcomes: list[tuple[str | None, str | None]] = []
+        for at, (text, *values) in enumerate(cells.iter_rows()):
+            posted = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
+            try:
+                if text or extras:
+                    posted[self._object] = _merged(text, {name: extras[name][at] for name in extras})
+                outcomes.append((encode(posted), None))
+            except ValidationError as error:
+                path, cause = name_causes(error.errors())[0]
+                name = path.removeprefix(f"{self._object}.")
+                fix = f" (--columns skip={name} leaves the column out)" * (name in extras and self.kind != "ratings")
+                outcomes.append((None, f"{name}: {cause}{fix}"))
+            except ValueError as error:
+                outcomes.append((None, f"{self._object}: {error}"))
+        return frame.hstack(pl.DataFrame(outcomes, {"encoded": pl.String, "invalid": pl.String}, orient="row"))
+
+    def keep(self, frame: pl.DataFrame, checks: list[Check], *columns: str) -> None:
+        """Puts these columns of the good rows in buckets, by the first. Counts the bad rows, and describes a few."""
+        frame = frame.with_columns(failed=pl.coalesce(pl.when(bad).then(at) for at, (bad, _, _) in enumerate(checks)))
         is_bad = pl.col("failed").is_not_null() | pl.col(FAULT).is_not_null()
         bad = frame.filter(is_bad)
         self.summary.skipped += bad.height
         for row in bad.head(SHOWN_PROBLEMS - len(self.summary.problems)).iter_rows(named=True):
-            cause = row[FAULT]
-            if row["failed"] is not None and not cause:
+            if not (cause := row[FAULT]):
                 _, column, why = checks[row["failed"]]
-                cell = (row[key(column)] or "").removeprefix(STRING * self.table.typed)
-                cause = f"{self.table.names[column]}: " + (f"{quoted(cell)} {why}" if cell else "is missing")
+                cell = (row[column.key] or "").removeprefix(STRING * self.table.typed)
+                cause = f"{column.name}: " + (f"{quoted(cell)} {why}" if cell else "is missing")
             self.summary.problems.append(f"{self.table.unit} {row[LINE]}: {cause}")
-        return frame.filter(~is_bad) if bad.height else frame
-
-    def keep(self, frame: pl.DataFrame, role: str) -> None:
-        numbered = frame.with_columns(bucket=pl.col(role).hash() % len(self._buckets))
-        for (bucket,), part in numbered.partition_by("bucket", as_dict=True, include_key=False).items():
+        good = frame.filter(~is_bad).select(*columns, bucket=pl.col(columns[0]).hash() % len(self._buckets))
+        for (bucket,), part in good.partition_by("bucket", as_dict=True, include_key=False).items():
             self._buckets[bucket].append(part)
 
     def buckets(self) -> Iterator[pl.DataFrame]:
-        """Each in the file's order."""
+        """The good rows, each bucket in the file's order. Refuses a file with bad rows, unless they may be skipped."""
+        bad, rows, shown = self.summary.skipped, self.summary.rows, self.summary.problems
+        if bad and not (self.options.skip_invalid and bad < rows):
+            fix = "; correct them, or pass --skip-invalid to take the others" if bad < rows else ""
+            opening = f"{bad:,} of {rows:,} rows cannot be read, and nothing was stored{fix}:"
+            raise Invalid("\n  ".join([opening, *shown, *[f"and {bad - len(shown):,} more"] * (bad > len(shown))]))
         return (pl.concat(list(bucket)) for bucket in self._buckets if bucket.rows)
 
-    def insist_on_good_rows(self) -> None:
-        bad, shown = self.summary.skipped, self.summary.problems
-        if not bad or (self.options.skip_invalid and bad < self.summary.rows):
-            return
-        way_out = "; correct them, or pass --skip-invalid to take the others" if bad < self.summary.rows else ""
-        opening = f"{bad:,} of {self.summary.rows:,} rows cannot be read, and nothing was stored{way_out}:"
-        raise Invalid("\n  ".join([opening, *shown, *[f"and {bad - len(shown):,} more"] * (bad > len(shown))]))
+
+def _merged(text: str | None, extras: dict[str, Any]) -> dict[str, Any]:
+    """A cell's JSON object with the values of the row's extra columns on top, leaving out those that are missing."""
+    try:
+        packed = from_json(text) if text else {}
+    except ValueError as error:
+        raise ValueError(f"not valid JSON: {error}") from None
+    if not isinstance(packed, dict):
+        raise ValueError("is not a JSON object")
+    return {name: value for part in (packed, extras) for name, value in part.items() if value is not None}

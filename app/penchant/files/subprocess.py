@@ -1,5 +1,6 @@
-"""Runs an upload's import in another process, where it cannot take the GIL or the memory that requests need."""
+"""Imports an upload in a subprocess, where it cannot take the GIL or the memory that requests need."""
 
+from contextlib import closing
 from pathlib import Path
 
 import anyio.to_process
@@ -10,7 +11,7 @@ from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 from penchant.settings import Settings
 from penchant.store.database import Database
 
-AT_ONCE = anyio.CapacityLimiter(2)
+AT_ONCE = anyio.CapacityLimiter(2)  # more would make uploads wait less, and take more cores and memory from requests
 
 
 async def import_in_subprocess(settings: Settings, path: Path, kind: Kind, options: ImportOptions) -> ImportSummary:
@@ -24,8 +25,5 @@ def _run(settings: Settings, path: Path, kind: Kind, options: ImportOptions) -> 
     collect_seldom()
     from penchant.files.importing import import_file
 
-    db = Database(settings)
-    try:
+    with closing(Database(settings)) as db:
         return import_file(db, path, kind, options)
-    finally:
-        db.close()

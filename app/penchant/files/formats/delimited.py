@@ -1,4 +1,7 @@
-"""Reads CSV and its relatives."""
+"""Reads CSV and its relatives. Polars splits text that has no quotes, and the `csv` module the rest.
+
+`polars.read_csv` cannot name the line of a bad row, or go on after one.
+"""
 
 import csv
 import itertools
@@ -11,22 +14,20 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.files.formats import grid, text
-from penchant.files.formats.grid import CELLS
-from penchant.files.spool import Spool
-from penchant.files.table import FAULT, LINE, Table, quoted
+from penchant.files.table import LINE, Spool, Table, quoted
 from penchant.schemas.files import ImportOptions, Kind
 
 SEPARATORS = {"\t": "tabs", "::": "::", ";": "semicolons", ",": "commas", "|": "pipes", " ": "spaces"}
-SAMPLE_SIZE = 2**16
-LONGEST_CELL_LINES = 5000
-_SECTION = r"^(\d+):\s*$"
+LONGEST_CELL_LINES = 5000  # more allow longer quoted cells, and make each quote that is left open cost more reading
+_SECTION = r"^(\d+):\s*$"  # in the Netflix Prize's files, a line such as `17:` names the item of the lines below it
 
 
 def read(file: TextIO, head: str, kind: Kind, options: ImportOptions, chunks: Spool) -> Table:
     lines = head.splitlines()[: 2 * grid.SAMPLE_ROWS]
     separator = _separator(lines, kind, options)
-    table = Table(f"text with {SEPARATORS[separator]}", [], chunks, separator=separator)
-    return grid.read(_blocks(file, separator, _has_sections(lines)), table, kind, options)
+    table = Table(f"text with {SEPARATORS[separator]}", chunks, separator=separator)
+    sections = len(lines) > 1 and bool(re.match(_SECTION, lines[0]))
+    return grid.read(_blocks(file, separator, sections), table, kind, options)
 
 
 def _separator(head: list[str], kind: Kind, options: ImportOptions) -> str:
@@ -36,7 +37,7 @@ def _separator(head: list[str], kind: Kind, options: ImportOptions) -> str:
         rows = grid.sample(_split(list(head), separator, None))
         width, share = grid.usual_width([cells for cells in rows.values() if len(cells) > 1])
         split = sum(len(cells) > 1 for cells in rows.values()) / max(len(rows), 1)
-        named, line = grid.named_header(rows, kind, options)
+        named, line = grid.find_header(rows, kind, options)
         if separator == " " and kind != "ratings" and not (line and named > 1):
             return 0, 0, 0  # titles hold spaces
         return named, round(share * split, 1) if line is None or len(rows[line]) > 1 else 0, width
@@ -44,41 +45,33 @@ def _separator(head: list[str], kind: Kind, options: ImportOptions) -> str:
     return max(SEPARATORS, key=merit)
 
 
-def _has_sections(head: list[str]) -> bool:
-    """The Netflix Prize's layout: a line such as `17:` names the item that the lines below it rate."""
-    return len(head) > 1 and bool(re.match(_SECTION, head[0]))
-
-
 def _blocks(file: TextIO, separator: str, sections: bool) -> Iterator[pl.DataFrame]:
-    """Frames of `grid.SCHEMA`."""
-    before, item = 0, None
+    """Frames of `grid.SCHEMA`. With `sections`, each rating gets its section's item as its second cell."""
+    before, item, cells = 0, "", pl.col(grid.CELLS)
     while lines := text.lines(file):
         block = _split(lines, separator, file).with_columns(pl.col(LINE) + before)
         before += len(lines)
         if sections:
-            cells = pl.col(CELLS)
-            block = block.with_columns(item=cells.list.join(separator).str.extract(_SECTION))
-            items = block["item"].forward_fill().fill_null(item or "")
-            item, rating = items[-1], pl.col("item").is_null() & (cells.list.len() > 1)
+            headings = block[grid.CELLS].list.join(separator).str.extract(_SECTION)
+            items = headings.forward_fill().fill_null(item)
             joined = pl.concat_list(cells.list.head(1), pl.lit(items), cells.list.slice(1))
-            block = block.with_columns(pl.when(rating).then(joined).otherwise(cells).alias(CELLS))
-            block = block.filter(pl.col("item").is_null()).drop("item")
+            block = block.with_columns(pl.when(cells.list.len() > 1).then(joined).otherwise(cells))
+            block, item = block.filter(headings.is_null()), items[-1]
         yield block
 
 
 def _split(lines: list[str], separator: str, file: TextIO | None) -> pl.DataFrame:
-    """`lines` grows from the file where its last quoted cell goes on."""
-    column = pl.Series(CELLS, lines, pl.String)
+    """A frame of `grid.SCHEMA`. If a quoted cell runs past the last line, more of the file is appended to `lines`."""
+    column = pl.Series(lines, dtype=pl.String)
     if separator != "::" and column.str.contains('"', literal=True).any():
         return pl.DataFrame(list(_records(lines, separator, file)), grid.SCHEMA, orient="row")
     if separator == " ":
         column = column.str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ")
-    numbered = column.str.split(separator).to_frame().with_row_index(LINE, 1)
-    return numbered.with_columns(pl.lit(None).alias(FAULT)).cast(grid.SCHEMA)
+    return grid.block_of(column.str.split(separator))
 
 
 def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[tuple[int, list[str], str | None]]:
-    """One badly quoted line costs only itself: reading starts again at the next."""
+    """Each row's line, cells and fault. A badly quoted line is split leniently, and strict reading resumes after it."""
 
     def source(start: int) -> Iterator[str]:
         for at in itertools.count(start):
@@ -103,19 +96,19 @@ def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[
                     return
         if (reread := reread + start + reader.line_num - at) > 10 * len(lines) + LONGEST_CELL_LINES and file:
             raise Invalid(f"quotes are left open all through the file, as in {quoted(lines[at])}")
-        yield at + 1, *_loosely(lines[at], separator)
+        yield at + 1, *_split_leniently(lines[at], separator)
         at += 1
 
 
 def _is_misread(cells: list[str], spanned: list[str], separator: str, width: int) -> bool:
     """Whether a stray or escaped quote has split a row, or swallowed rows, although the rules of CSV allow it."""
     if len(cells) != width:
-        return (len(spanned) > 1 or '\\"' in spanned[0]) and len(_loosely(spanned[0], separator)[0]) == width
+        return (len(spanned) > 1 or '\\"' in spanned[0]) and len(_split_leniently(spanned[0], separator)[0]) == width
     return separator in "\t|" and all(line.count(separator) == width - 1 for line in spanned)
 
 
-def _loosely(line: str, separator: str) -> tuple[list[str], str | None]:
-    """For quotes escaped by a backslash, and for those that are just part of the text."""
+def _split_leniently(line: str, separator: str) -> tuple[list[str], str | None]:
+    """A line's cells and fault, where quotes are escaped by a backslash or are just part of the text."""
     if '\\"' in line and len(line) < csv.field_size_limit():
         return next(csv.reader([line], delimiter=separator, escapechar="\\", skipinitialspace=True)), None
     cells = [cell.strip() for cell in line.split(separator)]

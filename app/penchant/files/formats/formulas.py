@@ -1,14 +1,14 @@
-"""Keeps text in a CSV file as it is: safe from spreadsheets that would run it, and from the trimming of cells.
+"""Escapes text in an exported CSV file against formula injection, and against the trimming of cells.
 
 An apostrophe goes before text that starts like a formula or with a space, or that looks like a rewritten number, and
-after text that ends with a space. Text that looks guarded already gets one more, so that it can be undone exactly.
+after text that ends with a space. Text that looks escaped already gets one more, so that `unguard` is exact.
 """
 
 import polars as pl
 
-SHORTENED = r"\d(?:\.\d+)?E\+\d\d"  # how a spreadsheet saves a long number
-FLOATED = r"\d{1,15}\.0"  # how a whole number is saved from a column of floats
-_START = rf"'*(?:[=+\-@＝＋－＠\s]|$|{SHORTENED}$|{FLOATED}$)"
+ROUNDED = r"\d(?:\.\d+)?E\+\d\d"  # how a spreadsheet saves a long number
+WHOLE_FLOAT = r"\d{1,15}\.0"  # how a whole number is saved from a column of floats
+_START = rf"'*(?:[=+\-@＝＋－＠\s]|$|{ROUNDED}$|{WHOLE_FLOAT}$)"
 _END = r"\s'*"
 
 

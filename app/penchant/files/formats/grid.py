@@ -9,15 +9,20 @@ import polars as pl
 
 from penchant.errors import Invalid
 from penchant.files import names
-from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width, key
+from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width
 from penchant.schemas.files import ImportOptions, Kind
 
 CELLS = "cells"
 SCHEMA = pl.Schema({LINE: pl.Int64(), CELLS: pl.List(pl.String), FAULT: pl.String()})
-SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100  # searched for the header: more allow a longer preamble, and slow every import
 Row = Sequence[str]
 
 _NUMBER = re.compile(r"[-+−]?[\d.,]*\d([eE][-+]?\d+)?")
+
+
+def block_of(rows: pl.Series) -> pl.DataFrame:
+    """A frame of `SCHEMA`, from each row's list of cells."""
+    return rows.to_frame(CELLS).with_row_index(LINE, 1).with_columns(pl.lit(None).alias(FAULT)).cast(SCHEMA)
 
 
 def sample(block: pl.DataFrame) -> dict[int, Row]:
@@ -33,16 +38,16 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     return width, count / max(len(rows), 1)
 
 
-def named_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, int | None]:
+def find_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, int | None]:
     """How many fields the likeliest header names, and its line."""
     told = (entry.rpartition("=")[2] for entry in options.columns)
-    given = {names.plain(name): name for name in told if re.search(r"[^\W\d_]", name)}
+    given = {names.normalised(name): name for name in told if re.search(r"[^\W\d_]", name)}
     best: tuple[int, int | None] = 0, None
     widest = 0
     for line, cells in rows.items():
-        named = {names.meaning(cell, kind)[0] or given.get(names.plain(cell)) for cell in cells if cell} - {None}
+        named = {names.meaning(cell, kind)[0] or given.get(names.normalised(cell)) for cell in cells if cell} - {None}
         filled, numbers = sum(map(bool, cells)), sum(map(_is_number, cells))
-        # A lone usual word may well be a value, unless it heads the first row of its width.
+        # One known name may just be a value, unless its row has no numbers and is wider than all those above.
         if len(named) > best[0] and (len(named) > 1 or (filled > widest and not numbers)):
             best = len(named), line
         elif numbers and filled > 2 and (best[1] or _is_number(cells[-1])):
@@ -52,32 +57,29 @@ def named_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tu
 
 
 def read(blocks: Iterator[pl.DataFrame], table: Table, kind: Kind, options: ImportOptions) -> Table:
-    """Fills the table from frames of `SCHEMA`."""
+    """Fills the table from frames of `SCHEMA`. The first of them settles the header and the number of columns."""
     first = next(blocks, pl.DataFrame(schema=SCHEMA))
     if not (rows := sample(first)):
         raise Invalid("the file is empty")
-    start, table.headed = _start(rows, kind, options)
+    start, table.has_header = _start(rows, kind, options)
     below = [cells for line, cells in rows.items() if line >= start]
-    width = usual_width(below)[0]
-    if table.headed:
-        commented = table.separator == " " and rows[start][0] == "#"
-        commented = commented and len(rows[start]) > usual_width(below[1:])[0]
-        table.names, width = list(rows[start][commented:]), len(rows[start]) - commented
-    check_width(width)
-    table.names = table.names or [f"column_{at + 1}" for at in range(width)]
+    header = below[0] if table.has_header else [f"column_{at + 1}" for at in range(usual_width(below)[0])]
+    if table.separator == " " and header[0] == "#" and len(header) > usual_width(below[1:])[0]:
+        header = header[1:]  # it is written as a comment
+    table.add_columns(header)
     if above := len(rows) - len(below):
         table.notes.append(f"The table starts at {table.unit} {start}; passed over the {above} above it")
-    open_ended = not table.headed and kind == "items" and width == 3 and _mostly_numbers(below, 1)
-    first = first.filter(pl.col(LINE) >= start + table.headed)
+    open_ended = not table.has_header and kind == "items" and len(header) == 3 and _mostly_numbers(below, 1)
+    first = first.filter(pl.col(LINE) >= start + table.has_header)
     for block in itertools.chain([first], blocks):
-        for part in block.iter_slices(CHUNK_CELLS // width) if block.height else [block]:
+        for part in block.iter_slices(CHUNK_CELLS // len(header)) if block.height else [block]:
             table.chunks.append(_columns(part, table, open_ended))
     return table
 
 
 def _start(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[int, bool]:
     """The line at which the table starts, and whether that is a header."""
-    named, line = named_header(rows, kind, options)
+    named, line = find_header(rows, kind, options)
     tabular = (at for at, cells in rows.items() if sum(map(bool, cells)) > 1 and not cells[0].startswith(("# ", "%")))
     top = next(tabular, min(rows))
     if options.header is False:
@@ -106,20 +108,22 @@ def _mostly_numbers(rows: Sequence[Row], column: int) -> bool:
 
 
 def _columns(block: pl.DataFrame, table: Table, open_ended: bool) -> pl.DataFrame:
-    """An `open_ended` list of items (id, year, title) has titles whose separators are not quoted."""
-    width, cells = len(table.names), pl.col(CELLS)
-    columns = [cells.list.get(at, null_on_oob=True) for at in range(width)]
-    count, fault = cells.list.len(), pl.col(FAULT)
-    misfit = pl.format(f"has {{}} cells, where the table has {width}", count)
+    """Spreads the cells over the columns, and drops empty rows and repeats of the header.
+
+    If `open_ended`, the last column takes all further cells: Netflix's id, year and title leaves commas unquoted.
+    """
+    width, cells, fault = len(table.columns), pl.col(CELLS), pl.col(FAULT)
+    values = {column.key: cells.list.get(column.position, null_on_oob=True) for column in table.columns}
+    count = cells.list.len()
     if open_ended:
-        columns[-1] = cells.list.slice(width - 1).list.join(table.separator or "")
+        values[table.columns[-1].key] = cells.list.slice(width - 1).list.join(table.separator or "")
     elif block.select((count > width).any()).item():
         surplus = cells.list.slice(width).list.join("").str.strip_chars() != ""
-        fault = fault.fill_null(pl.when(surplus).then(misfit))
+        fault = fault.fill_null(pl.when(surplus).then(pl.format(f"has {{}} cells, where the table has {width}", count)))
     if width > 1:
         lone = (count == 1) & (cells.list.first().str.strip_chars() != "")
         fault = fault.fill_null(pl.when(lone).then(pl.lit(f"has one cell, where the table has {width}")))
-    frame = block.select(LINE, fault, *(column.str.strip_chars().alias(key(at)) for at, column in enumerate(columns)))
-    empty = pl.all_horizontal(pl.col(key(at)).fill_null("") == "" for at in range(width)) & pl.col(FAULT).is_null()
-    header_again = pl.all_horizontal(pl.col(key(at)).eq_missing(name) for at, name in enumerate(table.names))
+    frame = block.select(LINE, fault, **{key: value.str.strip_chars() for key, value in values.items()})
+    empty = pl.all_horizontal(pl.col(*values).fill_null("") == "") & pl.col(FAULT).is_null()
+    header_again = pl.all_horizontal(column.cell.eq_missing(column.name) for column in table.columns)
     return frame.filter(~empty & ~header_again)

@@ -11,9 +11,7 @@ from penchant import limits
 from penchant.errors import Invalid, TooLarge
 from penchant.files import names
 from penchant.files.formats import grid
-from penchant.files.formats.packing import check_size
-from penchant.files.spool import Spool
-from penchant.files.table import FAULT, LINE, Table, check_width
+from penchant.files.table import Spool, Table, check_size, check_width
 from penchant.schemas.files import ImportOptions, Kind
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,10})""")
@@ -29,8 +27,7 @@ def read(path: Path, kind: Kind, options: ImportOptions, chunks: Spool, most_byt
     if options.sheet and options.sheet not in workbook.sheet_names:
         raise Invalid(f"--sheet: the workbook has {', '.join(workbook.sheet_names)}, and no {options.sheet!r}")
     name = options.sheet or _choose(workbook, kind, options)
-    table = Table(f"xlsx (sheet {name})", [], chunks, "row")
-    return grid.read(iter([_rows(workbook, name, None)]), table, kind, options)
+    return grid.read(iter([_rows(workbook, name, None)]), Table(f"xlsx (sheet {name})", chunks, "row"), kind, options)
 
 
 def _check_extent(workbook: zipfile.ZipFile) -> None:
@@ -44,10 +41,8 @@ def _check_extent(workbook: zipfile.ZipFile) -> None:
                     rows = max(rows, *map(int, {number for _, number in cells}))
                 tail = block[-32:]
         if columns * rows > limits.SHEET_CELLS:
-            raise TooLarge(
-                f"a sheet spans {rows:,} rows and {columns:,} columns; the limit is {limits.SHEET_CELLS:,} cells,"
-                " so save it as CSV"
-            )
+            fix = f"the limit is {limits.SHEET_CELLS:,} cells, so save it as CSV"
+            raise TooLarge(f"a sheet spans {rows:,} rows and {columns:,} columns; {fix}")
 
 
 def _column_number(letters: bytes) -> int:
@@ -58,11 +53,9 @@ def _choose(workbook: fastexcel.ExcelReader, kind: Kind, options: ImportOptions)
     if len(workbook.sheet_names) == 1:
         return workbook.sheet_names[0]
     samples = {name: grid.sample(_rows(workbook, name, grid.SAMPLE_ROWS)) for name in workbook.sheet_names}
-    filled = [name for name, rows in samples.items() if rows]
-    fitting = [
-        name for name in filled if grid.named_header(samples[name], kind, options)[0] >= len(names.REQUIRED[kind])
-    ]
-    likely = [name for name in filled if names.plain(name) == kind] or fitting or filled or workbook.sheet_names[:1]
+    filled, required = [name for name, rows in samples.items() if rows], len(names.REQUIRED[kind])
+    fitting = [name for name in filled if grid.find_header(samples[name], kind, options)[0] >= required]
+    likely = [name for name in filled if names.normalised(name) == kind] or fitting or filled or list(samples)[:1]
     if len(likely) > 1:
         raise Invalid(f"the sheets {', '.join(map(repr, likely))} could each hold the {kind}; name one with --sheet")
     return likely[0]
@@ -73,5 +66,4 @@ def _rows(workbook: fastexcel.ExcelReader, name: str, most: int | None) -> pl.Da
     if sheet.is_empty():
         return pl.DataFrame(schema=grid.SCHEMA)
     check_width(sheet.width)
-    cells = sheet.select(pl.concat_list(pl.all().fill_null("")).alias(grid.CELLS))
-    return cells.with_row_index(LINE, 1).with_columns(pl.lit(None).alias(FAULT)).cast(grid.SCHEMA)
+    return grid.block_of(sheet.select(pl.concat_list(pl.all().fill_null(""))).to_series())

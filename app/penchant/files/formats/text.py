@@ -12,13 +12,13 @@ import charset_normalizer
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
 
-BLOCK = 2**21
+BLOCK = 2**21  # read at a time: more is quicker, and takes more memory
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _UNREADABLE = "if it is text, name its encoding with --encoding"
 
 
 def encoding_of(path: Path) -> tuple[str, list[str]]:
-    """With notes for the summary. Judged by the first stretch that is not ASCII, which may come late in the file."""
+    """The encoding of the first block that is not ASCII, which may come late in the file; and notes for the summary."""
     with path.open("rb") as file:
         while (sample := file.read(BLOCK)) and sample.isascii():
             pass
@@ -26,7 +26,7 @@ def encoding_of(path: Path) -> tuple[str, list[str]]:
             sample += file.readline(limits.LINE_BYTES)
     if not (match := charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS)).best()):
         raise Invalid(f"the file is not CSV, JSON, Parquet or xlsx in a usual encoding; {_UNREADABLE}")
-    # Any other one-byte encoding can pass for Windows-1252, and only a reader can tell.
+    # Any other one-byte encoding can pass for Windows-1252, and only a person can tell.
     word = re.search(r"\w{0,20}[^\0-\x7f]\w{0,20}", str(match)) if match.encoding == "cp1252" else None
     advice = "if that is garbled, import it again with --encoding"
     return _ENCODINGS[match.encoding], [f"As Windows-1252 the file has {word[0]!r}; {advice}"] if word else []
@@ -34,7 +34,7 @@ def encoding_of(path: Path) -> tuple[str, list[str]]:
 
 @contextmanager
 def opened(path: Path, encoding: str) -> Iterator[TextIO]:
-    """With line ends as they are, and past the byte-order mark."""
+    """Opens the file past its byte-order mark, without translating line ends."""
     try:
         with path.open(encoding=encoding, newline="") as file:
             if file.read(1) != "\ufeff":

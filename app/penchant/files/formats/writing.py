@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from penchant.files.formats import formulas
-from penchant.files.spool import Spool
+from penchant.files.table import Spool
 from penchant.schemas.files import Format
 
 _INSTANT = "%Y-%m-%dT%H:%M:%S%.fZ"
@@ -25,7 +25,7 @@ def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
 
 
 def _as_json_lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    """Each line is what the route that writes such a row takes."""
+    """Each line is a valid body for posting that rating, item or user."""
     for frame in frames:
         plain = frame.with_columns(pl.col(pl.Datetime("us", "UTC")).dt.to_string(_INSTANT))
         line = pl.struct(pl.exclude(_OBJECTS)).struct.json_encode()
@@ -35,7 +35,7 @@ def _as_json_lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
 
 
 def _as_parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
-    """Written aside first, as Polars writes a Parquet file in one call."""
+    """Goes through a temporary file, as Polars writes a Parquet file in one call."""
     with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
         spool, path = Spool(Path(scratch)), Path(scratch, "export")
         for frame in frames:
