@@ -25,12 +25,12 @@ def check(staged: StagedFile) -> Spool:
     if hidden := staged.fields.get("hidden"):
         values["hidden"] = hidden.text.str.to_lowercase().replace_strict(_FLAGS, default=None)
         checks.append((hidden.text.is_not_null() & pl.col("hidden").is_null(), hidden, "is not true or false"))
-    if not table.typed and "features" not in staged.fields:  # so it is not an export, in which any id is meant
+    if not table.typed and "features" not in staged.fields:  # an export has features, and any id in it is real
         is_last = pl.col(LINE) == table.aggregate(pl.col(LINE).max().fill_null(0))[0]
         checks.append((pl.col(id_field).str.contains(_TOTALS) & is_last, id_column, "starts a row of totals"))
         checks.append((id_column.cell.str.contains(r"^[-–—:+]+$"), id_column, "is a placeholder, not an id"))
 
-    passed = ~pl.any_horizontal(bad.fill_null(False) for bad, _, _ in checks)  # a check's message is the clearer one
+    passed = ~pl.any_horizontal(bad.fill_null(False) for bad, _, _ in checks)  # or else that check gives the message
     for chunk in staged.chunks():
         frame = staged.validate(chunk.with_columns(**values), _encode, *values)
         staged.keep(

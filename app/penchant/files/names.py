@@ -15,28 +15,28 @@ _THINGS = (
 )
 
 
-def _with(nouns: str, endings: str) -> str:
+def _compounds(nouns: str, endings: str) -> str:
     return " ".join(noun + ending for noun in nouns.split() for ending in endings.split())
 
 
 # For each field, its names from the surest to the least sure. Two columns of one rank cannot be told apart.
 _USER = (
-    f"user uid custid {_with(f'user {_PEOPLE}', 'id')}",
-    f"{_PEOPLE} {_with(f'user {_PEOPLE}', 'no number key code idx')}",
-    f"username {_with(f'{_PEOPLE} profile', 'name')} email emailaddress",
+    f"user uid custid {_compounds(f'user {_PEOPLE}', 'id')}",
+    f"{_PEOPLE} {_compounds(f'user {_PEOPLE}', 'no number key code idx')}",
+    f"username {_compounds(f'{_PEOPLE} profile', 'name')} email emailaddress",
 )
 _ITEM = (
-    f"item iid {_with(f'item {_THINGS}', 'id')}",
-    f"isbn asin sku tconst {_with(f'item {_THINGS}', 'no number key code idx')}",
+    f"item iid {_compounds(f'item {_THINGS}', 'id')}",
+    f"isbn asin sku tconst {_compounds(f'item {_THINGS}', 'no number key code idx')}",
     f"{_THINGS} isbn13 parentasin",
 )
-_TITLES = f"{_with(f'item {_THINGS}', 'title name')} primarytitle"
-_RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
+_TITLES = f"{_compounds(f'item {_THINGS}', 'title name')} primarytitle"
+FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "ratings": {
         "user": _USER,
         "item": (*_ITEM, _TITLES, "title"),
         "rating": (
-            f"rating ratings stars score overall {_with(f'user my your item star review {_THINGS}', 'rating')}",
+            f"rating ratings stars score overall {_compounds(f'user my your item star review {_THINGS}', 'rating')}",
             "reviewscore reviewoverall myscore userscore ratingvalue star rate vote grade value",
         ),
         "timestamp": (
@@ -58,15 +58,11 @@ _RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
 }
 _KNOWN = {
     (kind, name): (field, rank)
-    for kind, fields in _RANKS.items()
+    for kind, fields in FIELDS.items()
     for field, ranks in fields.items()
     for rank, row in enumerate(ranks)
     for name in row.split()
 }
-
-
-def fields(kind: Kind) -> list[str]:
-    return list(_RANKS[kind])
 
 
 @lru_cache(4096)

@@ -114,7 +114,8 @@ class StagedFile:
                 cell = (row[column.key] or "").removeprefix(STRING * self.table.typed)
                 cause = f"{column.name}: " + (f"{quoted(cell)} {why}" if cell else "is missing")
             self.summary.problems.append(f"{self.table.unit} {row[LINE]}: {cause}")
-        good = frame.filter(~is_bad).select(*columns, bucket=pl.col(columns[0]).hash() % len(self._buckets))
+        good = frame.filter(~is_bad) if bad.height else frame
+        good = good.select(*columns, bucket=pl.col(columns[0]).hash() % len(self._buckets))
         for (bucket,), part in good.partition_by("bucket", as_dict=True, include_key=False).items():
             self._buckets[bucket].append(part)
 

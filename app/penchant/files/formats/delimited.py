@@ -94,6 +94,7 @@ def _records(lines: list[str], separator: str, file: TextIO | None) -> Iterator[
                 at, width = end, len(cells)
                 if at == len(lines):
                     return
+        # Each open quote has the lines below it read again, which must not add up to quadratic time.
         if (reread := reread + start + reader.line_num - at) > 10 * len(lines) + LONGEST_CELL_LINES and file:
             raise Invalid(f"quotes are left open all through the file, as in {quoted(lines[at])}")
         yield at + 1, *_split_leniently(lines[at], separator)

@@ -110,7 +110,7 @@ def _mostly_numbers(rows: Sequence[Row], column: int) -> bool:
 def _columns(block: pl.DataFrame, table: Table, open_ended: bool) -> pl.DataFrame:
     """Spreads the cells over the columns, and drops empty rows and repeats of the header.
 
-    If `open_ended`, the last column takes all further cells: Netflix's id, year and title leaves commas unquoted.
+    If `open_ended`, the last column takes all further cells: Netflix's list of films does not quote its titles.
     """
     width, cells, fault = len(table.columns), pl.col(CELLS), pl.col(FAULT)
     values = {column.key: cells.list.get(column.position, null_on_oob=True) for column in table.columns}

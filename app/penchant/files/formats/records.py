@@ -89,15 +89,15 @@ def _parse(record: str) -> tuple[dict[str, Any], str | None]:
 def _frame(records: list[tuple[int, str]], table: Table) -> pl.DataFrame:
     """Also adds a column to the table for each new key."""
     objects, faults = zip(*(_parse(record) for _, record in records), strict=True)
+    found = dict.fromkeys(itertools.chain.from_iterable(objects))
     known = {column.name for column in table.columns}
-    table.add_columns(name for name in dict.fromkeys(itertools.chain.from_iterable(objects)) if name not in known)
-    cells = {column.key: [_json_cell(entry.get(column.name)) for entry in objects] for column in table.columns}
-    frame = pl.DataFrame({FAULT: faults, **cells}, dict.fromkeys([FAULT, *cells], pl.String))
-    return frame.with_columns(pl.Series(LINE, [line for line, _ in records]))
-
-
-def _json_cell(value: Any) -> str | None:
-    return STRING + value if type(value) is str else None if value is None else to_json(value).decode()
+    table.add_columns(name for name in found if name not in known)
+    frame = {LINE: pl.Series([line for line, _ in records]), FAULT: pl.Series(faults, dtype=pl.String)}
+    for key, name in ((column.key, column.name) for column in table.columns if column.name in found):
+        values = (entry.get(name) for entry in objects)
+        cells = [STRING + v if type(v) is str else None if v is None else to_json(v).decode() for v in values]
+        frame[key] = pl.Series(cells, dtype=pl.String)
+    return pl.DataFrame(frame)
 
 
 def read_parquet(path: Path, chunks: Spool, most_bytes: int) -> Table:

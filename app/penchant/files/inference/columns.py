@@ -59,7 +59,7 @@ class Layout:
 
     def _by_pairs(self, entries: list[str]) -> None:
         """As in `--columns user=reader,skip=notes`."""
-        known = names.fields(self._kind)
+        known = names.FIELDS[self._kind]
         for field, _, name in (map(str.strip, entry.partition("=")) for entry in entries):
             if field not in (*known, "skip"):
                 choices = f"{', '.join(known)} or skip"
@@ -74,7 +74,7 @@ class Layout:
 
     def _by_list(self, entries: list[str]) -> None:
         """As in `--columns item,user,-,rating`; or else the header's own names, in the order of the fields."""
-        known, header = names.fields(self._kind), {column.name: column for column in reversed(self._columns)}
+        known, header = names.FIELDS[self._kind], {column.name: column for column in reversed(self._columns)}
         if len(entries) > len(self._columns):
             raise Invalid(f"--columns names {len(entries)} columns, and the file has {len(self._columns)}")
         if self._table.has_header and set(entries) <= set(header) and entries[0] not in known and "user" not in entries:
