@@ -15,28 +15,28 @@ _THINGS = (
 )
 
 
-def _with(nouns: str, endings: str) -> str:
+def _compounds(nouns: str, endings: str) -> str:
     return " ".join(noun + ending for noun in nouns.split() for ending in endings.split())
 
 
 # For each field, its names from the surest to the least sure. Two columns of one rank cannot be told apart.
 _USER = (
-    f"user uid custid {_with(f'user {_PEOPLE}', 'id')}",
-    f"{_PEOPLE} {_with(f'user {_PEOPLE}', 'no number key code idx')}",
-    f"username {_with(f'{_PEOPLE} profile', 'name')} email emailaddress",
+    f"user uid custid {_compounds(f'user {_PEOPLE}', 'id')}",
+    f"{_PEOPLE} {_compounds(f'user {_PEOPLE}', 'no number key code idx')}",
+    f"username {_compounds(f'{_PEOPLE} profile', 'name')} email emailaddress",
 )
 _ITEM = (
-    f"item iid {_with(f'item {_THINGS}', 'id')}",
-    f"isbn asin sku tconst {_with(f'item {_THINGS}', 'no number key code idx')}",
+    f"item iid {_compounds(f'item {_THINGS}', 'id')}",
+    f"isbn asin sku tconst {_compounds(f'item {_THINGS}', 'no number key code idx')}",
     f"{_THINGS} isbn13 parentasin",
 )
-_TITLES = f"{_with(f'item {_THINGS}', 'title name')} primarytitle"
-_RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
+_TITLES = f"{_compounds(f'item {_THINGS}', 'title name')} primarytitle"
+FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "ratings": {
         "user": _USER,
         "item": (*_ITEM, _TITLES, "title"),
         "rating": (
-            f"rating ratings stars score overall {_with(f'user my your item star review {_THINGS}', 'rating')}",
+            f"rating ratings stars score overall {_compounds(f'user my your item star review {_THINGS}', 'rating')}",
             "reviewscore reviewoverall myscore userscore ratingvalue star rate vote grade value",
         ),
         "timestamp": (
@@ -57,24 +57,21 @@ _RANKS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features",)},
 }
 _KNOWN = {
-    kind: {
-        name: (role, rank) for role, ranks in roles.items() for rank, row in enumerate(ranks) for name in row.split()
-    }
-    for kind, roles in _RANKS.items()
+    (kind, name): (field, rank)
+    for kind, fields in FIELDS.items()
+    for field, ranks in fields.items()
+    for rank, row in enumerate(ranks)
+    for name in row.split()
 }
 
 
-def roles(kind: Kind) -> list[str]:
-    return list(_RANKS[kind])
-
-
 @lru_cache(4096)
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
     """`User-ID`, `user_id:token` and `userId (text)` are all `userid`."""
     bare = re.sub(r":(token|float)$|(?<=.)\([^()]*\)$", "", unicodedata.normalize("NFKC", name[:300]).strip())
     return re.sub(r"[\W_]+", "", bare.casefold()) or name
 
 
 def meaning(name: str, kind: Kind) -> tuple[str | None, int]:
-    """The field that a column of this name holds, and the name's rank."""
-    return _KNOWN[kind].get(plain(name), (None, 0))
+    """The field that a column of this name holds, and the name's rank, where 0 is the surest."""
+    return _KNOWN.get((kind, normalised(name)), (None, 0))

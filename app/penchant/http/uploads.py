@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from penchant.errors import Unavailable
-from penchant.files import apart
+from penchant.files.subprocess import import_in_subprocess
 from penchant.http.access import require
 from penchant.http.routing import Call
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
@@ -33,4 +33,4 @@ async def import_upload(call: Call, path: Path, kind: Kind, options: ImportOptio
         now = await anyio.to_thread.run_sync(call.db.peek, state.read)
         if options.scale != [now.rating_min, now.rating_max]:
             require(call.key_scope, "admin")
-    return await apart.run(call.service.settings, path, kind, options)
+    return await import_in_subprocess(call.service.settings, path, kind, options)
