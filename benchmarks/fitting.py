@@ -8,7 +8,7 @@ from benchmarks.report import duration, row, table, timed
 from penchant.store.items import search
 from penchant_models.config import Algorithm, TrainConfig
 from penchant_models.data import Dataset, Ratings
-from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.parallel import PartitionedDataset
 from penchant_models.rating.prediction import Pairs, forecast, predictions
 from penchant_models.training.run import warm_up_training
 from tests.support.server import Site

@@ -9,7 +9,7 @@ from benchmarks.memory import peak_until_exit
 from benchmarks.report import duration, median_seconds, megabytes, row, table, timed
 from penchant.store.items import search
 from penchant_models.config import TrainConfig
-from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.parallel import PartitionedDataset
 from tests.support.server import Site
 
 SIZES = (1_520_000, 20_000, 10_000), (12_650_000, 200_000, 100_000)  # without repeats, about 1 and 10 million

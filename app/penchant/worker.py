@@ -4,7 +4,7 @@ import logging
 import time
 
 from penchant import logs
-from penchant.artifacts.locations import open_artifacts
+from penchant.artifacts import open_artifacts
 from penchant.errors import Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs

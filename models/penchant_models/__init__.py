@@ -28,17 +28,9 @@ __all__ = [
     "save",
 ]
 
-_HOMES = {
-    "Dataset": "data",
-    "Row": "data",
-    "Recommender": "recommender",
-    "fit": "training.run",
-    "load": "artifact",
-    "save": "artifact",
-}
-
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    homes = (import_module(f"{__name__}.{home}") for home in ("data", "recommender", "artifact", "training.run"))
+    return next(getattr(home, name) for home in homes if hasattr(home, name))

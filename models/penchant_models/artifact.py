@@ -13,16 +13,15 @@ from typing import Any, BinaryIO, get_type_hints
 
 import numpy as np
 
-from penchant_models.data import IdMap, Scale
+from penchant_models.data import Csr, IdMap, Scale
 from penchant_models.data.arrays import read_only
 from penchant_models.data.features import Encoder
 from penchant_models.data.response import Response
-from penchant_models.data.sparse import Csr
 from penchant_models.errors import ArtifactError
 from penchant_models.kernels.affinity import Prior
 from penchant_models.kernels.history import Levels
+from penchant_models.ranking import Ranker
 from penchant_models.ranking.blend import Blend
-from penchant_models.ranking.ranker import Ranker
 from penchant_models.rating.link import Link
 from penchant_models.rating.model import Embedding, FoldIn, RatingModel
 from penchant_models.recommender import Recommender

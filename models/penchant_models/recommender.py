@@ -11,10 +11,7 @@ from penchant_models.data import Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.lists import Query, onboarding, pipeline, similar
 from penchant_models.lists.explain import Influence, explain
-from penchant_models.ranking import scoring
-from penchant_models.ranking.query import Ranked
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.scoring import Taste
+from penchant_models.ranking import Ranked, Ranker, Taste, scoring
 from penchant_models.rating.biases import from_means
 from penchant_models.rating.model import SOURCES, RatingModel
 from penchant_models.rating.prediction import Pairs, Predictions, forecast, predictions

@@ -6,7 +6,7 @@ import numpy as np
 
 from penchant_models import Dataset, TrainConfig, fit
 from penchant_models.fitting.ranker.ranker_fit import fit_ranker
-from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.parallel import PartitionedDataset
 
 GENRES = ("horror", "comedy", "drama")
 PER_GENRE = 40

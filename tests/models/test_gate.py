@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from penchant_models import Dataset
-from penchant_models.parallel.executor import Handles, Local
-from penchant_models.parallel.partitioned import PartitionedDataset
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.parallel import Handles, Local, PartitionedDataset
+from penchant_models.ranking import Ranker
 from penchant_models.training import gate
 from tests.models.planted import fitted, quick, world
 

@@ -14,9 +14,7 @@ from penchant_models.fitting.gaussian import draw_gaussians
 from penchant_models.fitting.svdpp import ImplicitFeedback
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.sgd import descend
-from penchant_models.parallel.csr import PartitionedCsr
-from penchant_models.parallel.executor import Local
-from penchant_models.parallel.partitioned import PartitionedDataset
+from penchant_models.parallel import Local, PartitionedCsr, PartitionedDataset
 from penchant_models.rating.model import FACTORS, FoldIn
 from tests.models.planted import fitted, quick, world
 

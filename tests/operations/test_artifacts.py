@@ -1,6 +1,6 @@
 import shutil
 
-from penchant.artifacts.locations import open_artifacts
+from penchant.artifacts import open_artifacts
 from penchant.settings import Settings
 from penchant.store import jobs, versions
 from penchant.training.schedule import Schedule

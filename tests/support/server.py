@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
-from penchant.artifacts.locations import open_artifacts
+from penchant.artifacts import open_artifacts
 from penchant.settings import Settings
 from penchant.store import versions
 from penchant.store.database import Database

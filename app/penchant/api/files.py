@@ -11,7 +11,7 @@ from penchant import limits
 from penchant.errors import UnsupportedType
 from penchant.http.queries import QueryOf
 from penchant.http.routing import Call, needs, resource
-from penchant.http.uploads import import_upload, received
+from penchant.http.uploads import import_upload
 from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSummary, Kind, RecommendationsExport
 
 router = resource("files")
@@ -35,8 +35,8 @@ async def import_file(call: Call, kind: Kind, options: Annotated[ImportOptions, 
     """Checks the file that is the body, then stores it. Its format is read from its content."""
     if call.headers.get("content-type", "").lower().startswith("multipart/"):
         raise UnsupportedType("send the file itself as the body, as `curl --data-binary @FILE` does, and not in a form")
-    async with received(call.chunks(limits.UPLOAD_BYTES)) as path:
-        return await import_upload(call, path, kind, options)
+    call.body_limit = limits.UPLOAD_BYTES
+    return await import_upload(call, call.stream(), kind, options)
 
 
 @router.get(

@@ -16,7 +16,7 @@ from penchant import settings
 from penchant.cli.common import AsJson, database, printable, progress_bar
 from penchant.cli.training import show_leaderboard
 from penchant.errors import Invalid
-from penchant.files import collect_seldom
+from penchant.files import run_import
 from penchant.schemas.files import Dates, Decimal, Format, ImportOptions, Kind, RecommendationsExport
 from penchant_models.config import Effort, TrainConfig
 from penchant_models.errors import ModelError
@@ -67,14 +67,11 @@ def import_(
 ) -> None:
     """Load a file of ratings, items or users. All of it is checked before any of it is stored."""
     options = _options(locals())
-    collect_seldom()
-    from penchant.files.importing import import_file
     from penchant.store.schema import migrate
 
     with _on_disk(file) as path, progress_bar() as progress:
-        db = migrate(settings.load())
-        summary = import_file(db, path, kind, options, progress)
-        db.close()
+        migrate(settings.load()).close()
+        summary = run_import(settings.load(), path, kind, options, progress)
     print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(printable, summary.lines())))
 
 

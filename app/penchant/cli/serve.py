@@ -28,7 +28,7 @@ def serve(
 ) -> None:
     """Migrate the database, then run the API and a training worker."""
     os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # before the imports: another program's counts are not ours
-    from penchant.artifacts.locations import open_artifacts
+    from penchant.artifacts import open_artifacts
     from penchant.http.access import is_loopback
     from penchant.runtime import webserver
     from penchant.store import schema

@@ -99,7 +99,7 @@ def list_models(as_json: AsJson = False) -> None:
 @models.command()
 def activate(version: Serial) -> None:
     """Serve a kept version, and pin it so that a retrain does not replace it."""
-    from penchant.artifacts.locations import open_artifacts
+    from penchant.artifacts import open_artifacts
     from penchant.training import rollback
 
     rollback.activate(database(), open_artifacts(settings.load()), version)

@@ -1,6 +1,6 @@
 """The route class of every page: it refuses other sites' posts, checks the sign-in, and shows errors as pages."""
 
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -29,26 +29,16 @@ _HEADERS = {
 }
 
 
-class _PageCall(Call):
-    """Starlette's own limit on a body would answer in plain text, whatever the route says."""
-
-    body_bytes: int
-
-    async def stream(self) -> AsyncGenerator[bytes, None]:
-        async for chunk in Call(self.scope, self.receive).chunks(self.body_bytes):
-            yield chunk
-
-
 class PageRoute(APIRoute):
-    body_bytes = FORM_BYTES
+    body_limit = FORM_BYTES
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         needed = (self.openapi_extra or {})["x-scope"]
 
         async def guarded(request: Request) -> Response:
-            call = _PageCall(request.scope, request.receive)
-            call.body_bytes = self.body_bytes
+            call = Call(request.scope, request.receive)
+            call.body_limit = self.body_limit
             try:
                 if call.method == "POST" and _is_cross_site(call):
                     raise Forbidden("the form was sent from another site's page")

@@ -11,13 +11,13 @@ from penchant.console.rendering import render
 from penchant.console.routing import PageRoute, pages
 from penchant.errors import Conflict, Invalid, TooLarge
 from penchant.http.routing import Call, needs
-from penchant.http.uploads import import_upload, received
+from penchant.http.uploads import import_upload
 from penchant.schemas.fields import name_causes
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
 
 class _UploadRoute(PageRoute):
-    body_bytes = limits.UPLOAD_BYTES
+    body_limit = limits.UPLOAD_BYTES
 
 
 router = pages(_UploadRoute)
@@ -44,8 +44,7 @@ async def _import(call: Call, file: UploadFile, kind: Kind, fields: dict[str, ob
         options = ImportOptions.model_validate(fields)
     except ValidationError as error:
         raise Invalid(": ".join(name_causes(error.errors())[0])) from None
-    async with received(_chunks(file)) as path:
-        return await import_upload(call, path, kind, options)
+    return await import_upload(call, _chunks(file), kind, options)
 
 
 async def _chunks(file: UploadFile) -> AsyncIterator[bytes]:

@@ -1,8 +1,25 @@
-"""Reading and writing users' files."""
+"""Reading and writing users' files. Polars is slow to load, so it is imported only once there is a file."""
 
 import gc
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from penchant.schemas.files import ImportOptions, ImportSummary, Kind
+from penchant.settings import Settings
 
 
-def collect_seldom() -> None:
-    """Makes garbage collection rare, in a process that only imports: rows have no cycles for it to free."""
-    gc.set_threshold(500_000)
+def run_import(
+    settings: Settings,
+    path: Path,
+    kind: Kind,
+    options: ImportOptions,
+    progress: Callable[[float, str], None] = lambda *_: None,
+) -> ImportSummary:
+    """For a process that does nothing else: the command, or an upload's subprocess."""
+    gc.set_threshold(500_000)  # rows are tuples without cycles, which a collection would only walk
+    from penchant.files.importing import import_file
+    from penchant.store.database import Database
+
+    with closing(Database(settings)) as db:
+        return import_file(db, path, kind, options, progress)

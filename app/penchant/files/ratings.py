@@ -14,7 +14,7 @@ from penchant.files.inference.times import Times
 from penchant.files.staging import Check, StagedFile
 from penchant.files.table import FAULT, Column, Spool
 from penchant.schemas.fields import Context
-from penchant_models.rating_keys import context_key
+from penchant_models import rating_keys
 
 # Shares of the rows above which an import stops. Lower ones catch more mistakes, and stop more sound files.
 MERGED_SHARE = 0.2  # merged into others, because a column that tells them apart is left out
@@ -72,7 +72,8 @@ def _with_context(staged: StagedFile, chunk: pl.DataFrame) -> pl.DataFrame:
     if not (keys := [column.key for column in columns if column]):
         return chunk.with_columns(context=pl.lit(""))
     contexts = staged.validate(
-        chunk.select(keys).unique(), lambda row: context_key(_POSTED_CONTEXT.validate_python(row).get("context", {}))
+        chunk.select(keys).unique(),
+        lambda row: rating_keys.context_key(_POSTED_CONTEXT.validate_python(row).get("context", {})),
     )
     joined = chunk.join(contexts, on=keys, how="left", nulls_equal=True, maintain_order="left")
     return joined.with_columns(pl.coalesce(FAULT, "invalid"), context="encoded")
@@ -112,8 +113,8 @@ def _newest(staged: StagedFile, arrived: int) -> Spool:
     for bucket in staged.buckets():
         newest = bucket
         if bucket.select(_KEY).hash_rows().n_unique() < bucket.height:
-            by_time = bucket.with_row_index().sort(pl.col("time").fill_null(arrived), "index")
-            newest = by_time.unique(_KEY, keep="last").sort("index").drop("index")
+            keys = bucket.select(pl.struct(_KEY).rank("dense")).to_series().to_list()
+            newest = bucket[sorted(rating_keys.newest(keys, bucket["time"].fill_null(arrived).to_list()).values())]
             merged += bucket.n_unique([*_KEY, "unused"]) - newest.height
         summary.replaced += bucket.height - newest.height
         summary.users += newest["user"].n_unique()

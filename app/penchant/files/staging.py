@@ -17,8 +17,8 @@ from penchant.files.table import FAULT, LINE, STRING, Column, Spool, quoted
 from penchant.schemas.fields import name_causes
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
-Progress = Callable[[float, str], None]
 Check = tuple[pl.Expr, Column, str]  # which rows are bad, in which column, and why
+Progress = Callable[[float, str], None]  # told the share that is done, and the stage
 
 SHOWN_PROBLEMS = 10  # enough to show a pattern, without burying the advice
 BUCKET_CELLS = 2_000_000  # a bucket is loaded whole: smaller ones take less memory, and more temporary files

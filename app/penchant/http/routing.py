@@ -1,7 +1,7 @@
 """The route class that every router uses: it checks the key, then the body's size and form, before anything else."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -38,9 +38,8 @@ class Call(Request):
     """A request, with the parts of the application that routes use."""
 
     key_scope: Scope
-    size = 0  # of the body, as far as it is held in memory
-    _ended = False
-    _read: bytes | None = None
+    body_limit = limits.BODY_BYTES
+    held = 0  # bytes of the body that are in memory
     _parsed: Any = None
 
     @property
@@ -57,26 +56,22 @@ class Call(Request):
         access: Access = self.scope["state"]["access"]
         return access
 
-    async def chunks(self, most: int) -> AsyncIterator[bytes]:
-        self._check_length(most)
-        size = 0
-        while not self._ended:
-            chunk = await self._next_chunk()
-            _check_size(size := size + len(chunk), most)
-            yield chunk
-
-    async def body(self) -> bytes:
-        if self._read is None:
-            self._check_length(limits.BODY_BYTES)
-            parts = []
-            while not self._ended:
-                parts.append(await self._next_chunk())
-                self.size += len(parts[-1])
-                _check_size(self.size, limits.BODY_BYTES)
-                if self.size > SMALL_BODY and sum(call.size for call in _waiting) > limits.WAITING_BYTES:
+    async def stream(self) -> AsyncGenerator[bytes, None]:
+        """Every way of reading a body goes through here. Starlette's own limit would answer in plain text."""
+        self._check_size(int(header(self, b"content-length") or 0))
+        size, more = 0, True
+        while more:
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise Invalid("the connection closed before the body's end")
+            chunk, more = message.get("body", b""), message.get("more_body", False)
+            self._check_size(size := size + len(chunk))
+            if self.body_limit == limits.BODY_BYTES:  # an upload goes to disk, and is not counted
+                self.held = size
+                if size > SMALL_BODY and sum(call.held for call in _waiting) > limits.WAITING_BYTES:
                     raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
-            self._read = b"".join(parts)
-        return self._read
+            yield chunk
+        yield b""  # by which Starlette's form parsers know the end
 
     async def json(self) -> Any:
         if self._parsed is None and (body := await self.body()):
@@ -90,21 +85,9 @@ class Call(Request):
                 raise Invalid(f"body: not valid JSON: {error}") from None
         return self._parsed
 
-    def _check_length(self, most: int) -> None:
-        _check_size(int(header(self, b"content-length") or 0), most)
-
-    async def _next_chunk(self) -> bytes:
-        message = await self.receive()
-        if message["type"] == "http.disconnect":
-            raise Invalid("the connection closed before the body's end")
-        self._ended = not message.get("more_body")
-        chunk: bytes = message.get("body", b"")
-        return chunk
-
-
-def _check_size(size: int, most: int) -> None:
-    if size > most:
-        raise TooLarge(f"the body is larger than the limit of {most // 2**20} MiB")
+    def _check_size(self, size: int) -> None:
+        if size > self.body_limit:
+            raise TooLarge(f"the body is larger than the limit of {self.body_limit // 2**20} MiB")
 
 
 def _bounded(fields: dict[str, Any]) -> dict[str, Any]:

@@ -10,22 +10,14 @@ import numpy as np
 from pydantic_core import to_json
 
 from penchant import metrics
-from penchant.schemas.serving import (
-    ListOptions,
-    Neighbours,
-    PairInContext,
-    Predictions,
-    RankingOptions,
-    Reason,
-    RecommendRequest,
-)
+from penchant.schemas import serving as schemas
+from penchant.schemas.serving import ListOptions, PairInContext, RankingOptions, RecommendRequest
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import Rendered
 from penchant_models.data import IdMap, Indices
 from penchant_models.lists import Query
 from penchant_models.lists.explain import Influence
-from penchant_models.ranking.query import Ranked
-from penchant_models.ranking.scoring import Taste
+from penchant_models.ranking import Ranked, Taste
 
 
 class EntryJson(TypedDict):
@@ -34,7 +26,7 @@ class EntryJson(TypedDict):
     score: float
     rating: float
     source: str
-    because: NotRequired[list[Reason]]
+    because: NotRequired[list[schemas.Reason]]
 
 
 class ListJson(TypedDict):
@@ -43,9 +35,9 @@ class ListJson(TypedDict):
     items: list[EntryJson]
 
 
-def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> Predictions:
+def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> schemas.Predictions:
     if not asked:
-        return Predictions(model_version=ctx.served.version, predictions=[])
+        return schemas.Predictions(model_version=ctx.served.version, predictions=[])
     users = IdMap(dict.fromkeys(row.user for row in asked))
     found = ctx.recommender.predict_at(
         ctx.ratings(users.ids),
@@ -60,7 +52,7 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> Predictions:
         {"user": row.user, "item": row.item, "rating": rating, "low": low, "high": high, "source": source}
         for row, rating, low, high, source in zip(asked, *columns, strict=True)
     ]
-    return Predictions.model_validate({"model_version": ctx.served.version, "predictions": predictions})
+    return schemas.Predictions.model_validate({"model_version": ctx.served.version, "predictions": predictions})
 
 
 def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
@@ -117,10 +109,10 @@ def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOp
     return [list(islice(entries, len(page.items))) for page in pages]
 
 
-def similar(ctx: RequestContext, item: str, options: ListOptions) -> Neighbours:
+def similar(ctx: RequestContext, item: str, options: ListOptions) -> schemas.Neighbours:
     position = int(ctx.served.find([item])[0])
     entries = _entries(ctx, ctx.recommender.similar_to(position, _query(ctx, options)))
-    return Neighbours.model_validate({"item": item, "model_version": ctx.served.version, "items": entries})
+    return schemas.Neighbours.model_validate({"item": item, "model_version": ctx.served.version, "items": entries})
 
 
 def onboard(ctx: RequestContext, user: str | None, taste: Taste, options: ListOptions) -> ListJson:
@@ -176,11 +168,11 @@ def _known(ctx: RequestContext, items: Sequence[str]) -> Indices:
     return positions[positions >= 0]
 
 
-def _because(ctx: RequestContext, reasons: Sequence[Influence]) -> list[Reason]:
+def _because(ctx: RequestContext, reasons: Sequence[Influence]) -> list[schemas.Reason]:
     items = ctx.recommender.items.at(np.array([reason.item for reason in reasons], np.int32))
     ratings = ctx.shown(np.array([reason.rating for reason in reasons], np.float32))
     return [
-        Reason(item=item, title=ctx.served.catalogue.title(item), rating=rating, weight=reason.weight)
+        schemas.Reason(item=item, title=ctx.served.catalogue.title(item), rating=rating, weight=reason.weight)
         for item, rating, reason in zip(items, ratings, reasons, strict=True)
     ]
 

@@ -15,7 +15,7 @@ from penchant.store import histories
 from penchant.store.histories import History
 from penchant.store.state import State
 from penchant_models.data import Floats, Ratings
-from penchant_models.ranking.scoring import Taste
+from penchant_models.ranking import Taste
 from penchant_models.rating.model import SOURCES
 from penchant_models.recommender import Recommender
 

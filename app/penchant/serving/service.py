@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import Connection
 
 from penchant import metrics
-from penchant.artifacts.locations import open_artifacts
+from penchant.artifacts import open_artifacts
 from penchant.errors import Invalid, PenchantError
 from penchant.schemas.fields import Written
 from penchant.schemas.serving import ModelChoice, RankingOptions

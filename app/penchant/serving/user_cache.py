@@ -12,7 +12,7 @@ from penchant import metrics
 from penchant.serving.served_model import ServedModel
 from penchant.store import histories
 from penchant.store.histories import Head, History
-from penchant_models.ranking.scoring import Taste
+from penchant_models.ranking import Taste
 from penchant_models.recommender import Recommender
 
 Value = TypeVar("Value")

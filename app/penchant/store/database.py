@@ -18,6 +18,7 @@ from penchant.settings import Settings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Work = Callable[Concatenate[Connection, Arguments], Result]
 
 WAIT_SECONDS = 30
 ATTEMPTS = 10
@@ -116,30 +117,15 @@ class Database:
             event.listen(self.engine, "connect", _prepare_sqlite)
             self._thread_lock = threading.Lock()
 
-    def peek(
-        self,
-        work: Callable[Concatenate[Connection, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
+    def peek(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """Each statement sees the newest committed data. Cheapest for a single statement."""
         return self._retrying(self.connect, lambda conn: work(conn, *args, **kwargs))
 
-    def read(
-        self,
-        work: Callable[Concatenate[Connection, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
+    def read(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """All statements see one snapshot."""
         return self._retrying(self.snapshot, lambda conn: work(conn, *args, **kwargs))
 
-    def write(
-        self,
-        work: Callable[Concatenate[Connection, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
+    def write(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         """All or nothing, and on disk when it returns. `work` is run again if it loses a race."""
         return self._retrying(self._transaction, lambda conn: work(conn, *args, **kwargs))
 

@@ -12,8 +12,7 @@ from distributed import Actor
 
 from penchant.errors import ClusterFault, Invalid
 from penchant_models.kernels.simd import aligned
-from penchant_models.parallel import shards
-from penchant_models.parallel.executor import Local
+from penchant_models.parallel import Local, shards
 
 Check = Callable[[], None]  # raises if there is no point in waiting any longer
 

@@ -18,7 +18,7 @@ from distributed import Client, Future
 
 from penchant.errors import ClusterFault, Invalid
 from penchant.training.actor import ROOT, Check, PartitionActor, Peer, RemoteCall, lost
-from penchant_models.parallel.executor import Handle, Handles
+from penchant_models.parallel import Handle, Handles
 
 Value = TypeVar("Value", covariant=True)
 Result = TypeVar("Result")

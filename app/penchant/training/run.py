@@ -10,8 +10,8 @@ from typing import Self
 from sqlalchemy import Connection
 
 from penchant import logs
+from penchant.artifacts import open_artifacts
 from penchant.artifacts.folder import Artifacts, StoreDown
-from penchant.artifacts.locations import open_artifacts
 from penchant.errors import ClusterFault, Invalid, PenchantError, Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs, state, versions
@@ -20,7 +20,7 @@ from penchant.store.jobs import Lease, LeaseLost
 from penchant.training import snapshot
 from penchant_models.config import TrainConfig
 from penchant_models.errors import ArtifactError, ModelError
-from penchant_models.parallel.executor import Handles
+from penchant_models.parallel import Handles
 from penchant_models.recommender import Recommender
 from penchant_models.report import Decision
 from penchant_models.training import gate

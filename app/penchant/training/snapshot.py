@@ -19,9 +19,7 @@ from penchant.store.database import Database, share_snapshot
 from penchant.store.versions import Origin, Published
 from penchant_models.data import Features, IdMap, Indices, Longs, Mask, Ratings, Scale
 from penchant_models.errors import ModelError
-from penchant_models.parallel import shards
-from penchant_models.parallel.executor import Handles, Local, PerExecutor
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import Handles, Local, PartitionedDataset, PartitionedRatings, PerExecutor, shards
 from penchant_models.rating_keys import context_key, parse_context
 
 CLOCK_MARGIN = 2 * clock.SECOND  # API processes stamp the rows, and their clocks may differ from the worker's

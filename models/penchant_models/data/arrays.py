@@ -25,3 +25,8 @@ def grouped(keys: Indices, count: int) -> tuple[Longs, Indices]:
     rows = np.arange(len(keys) + 1, dtype=np.int32)
     columns = csr_array((np.ones(len(keys), np.bool_), keys, rows), (len(keys), count)).tocsc()
     return columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+
+
+def row_numbers(offsets: Longs) -> Indices:
+    """The row of each entry, where row r has the entries `offsets[r]:offsets[r + 1]`."""
+    return np.arange(len(offsets) - 1, dtype=np.int32).repeat(np.diff(offsets))

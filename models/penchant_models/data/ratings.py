@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data.arrays import Floats, Indices, Longs, Mask
+from penchant_models.data.arrays import Floats, Indices, Longs, Mask, row_numbers
 
 Features = Mapping[str, str | float | bool | list[str]]
 
@@ -74,7 +74,7 @@ class Ratings:
 
     def users(self) -> Indices:
         """The user of each row."""
-        return np.repeat(np.arange(self.n_users, dtype=np.int32), np.diff(self.offsets))
+        return row_numbers(self.offsets)
 
     def of_users(self, start: int, stop: int) -> Self:
         """A range of the users, sharing their rows."""

@@ -8,10 +8,8 @@ import numpy as np
 from penchant_models.config import Effort
 from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.lists import pipeline
-from penchant_models.parallel.partitioned import PartitionedRatings
-from penchant_models.ranking import scoring
-from penchant_models.ranking.query import Query
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.parallel import PartitionedRatings
+from penchant_models.ranking import Query, Ranker, scoring
 from penchant_models.rating.model import RatingModel
 
 Users = Ratings | PartitionedRatings

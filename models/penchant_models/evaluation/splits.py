@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from penchant_models.data import Floats, Mask, Ratings
-from penchant_models.parallel import shards
-from penchant_models.parallel.executor import Handles
-from penchant_models.parallel.partitioned import PartitionedRatings
+from penchant_models.parallel import Handles, PartitionedRatings, shards
 from penchant_models.rating.model import RatingModel
 from penchant_models.rating.prediction import Forecast, Pairs, forecast, predictions
 from penchant_models.report import Metrics

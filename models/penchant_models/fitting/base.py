@@ -7,7 +7,7 @@ import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
 from penchant_models.kernels.simd import aligned
-from penchant_models.parallel.partitioned import PartitionedRatings
+from penchant_models.parallel import PartitionedRatings
 from penchant_models.rating.cold_start import base_vector
 from penchant_models.rating.model import FACTORS, FoldIn, RatingModel
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from penchant_models.data import Floats, Ratings
 from penchant_models.data.response import Response
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import PartitionedDataset, PartitionedRatings
 from penchant_models.rating.biases import ITEM_PENALTY, USER_PENALTY, bias_model
 from penchant_models.rating.cold_start import ModelBuilder
 from penchant_models.rating.model import RatingModel

@@ -5,13 +5,12 @@ from operator import attrgetter
 import numpy as np
 from scipy.sparse import csc_array
 
-from penchant_models.data import Floats, Longs
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats, Longs
 from penchant_models.fitting.gaussian import GaussianStream, draw_gaussians
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import CsrRatings
-from penchant_models.parallel.csr import PartitionedCsr, gathered
-from penchant_models.parallel.executor import Handle
+from penchant_models.parallel import Handle, PartitionedCsr
+from penchant_models.parallel.csr import gathered
 
 
 class ImplicitFeedback:

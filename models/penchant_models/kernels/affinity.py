@@ -9,13 +9,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices, Mask
+from penchant_models.data import Csr, Floats, Indices, Mask
 from penchant_models.data.arrays import read_only
-from penchant_models.data.sparse import Csr
 from penchant_models.kernels.algebra import add
 from penchant_models.kernels.heap import replace_least
 from penchant_models.kernels.jit import inline, kernel
-from penchant_models.kernels.simd import LANES, prefetch_entry
+from penchant_models.kernels.simd import LANES, prefetch
 
 MATRICES = 4  # sparse ones, in one table: an item's row of each, then the next item's
 RANKS = (8, 16, 32)  # the low-rank term, cut at each of these
@@ -44,20 +43,14 @@ class Prior(NamedTuple):
         return cls(read_only(popularity), read_only(appeal), read_only(order))
 
 
-class LowRank(NamedTuple):
-    """The item-item matrix `inward[:, :rank] @ outward[:rank]`, for each of RANKS, among the most rated items."""
-
-    head: Indices  # those items
-    slots: Indices  # each trained item's place in `head`, or −1
-    inward: Floats
-    outward: Floats
-
-
 class Tables(NamedTuple):
-    """What affinity needs of a ranker."""
+    """The arrays of an `ItemItem`, and the prior."""
 
     sparse: Csr
-    low_rank: LowRank
+    head: Indices
+    slots: Indices
+    inward: Floats
+    outward: Floats
     prior: Prior
 
 
@@ -70,9 +63,9 @@ class FilterArrays(NamedTuple):
 
 
 @kernel
-def _add_low_rank(profile: Profile, low_rank: LowRank, sums: Floats) -> None:
+def _add_low_rank(profile: Profile, tables: Tables, sums: Floats) -> None:
     """The low-rank term: the history is projected on the factors, and back on every item of the head."""
-    (items, weights, _), (head, slots, inward, outward) = profile, low_rank
+    (items, weights, _), (_, head, slots, inward, outward, _) = profile, tables
     bands, lifts = np.zeros((len(RANKS), RANKS[-1]), np.float32), np.zeros(len(head), np.float32)
     for term, item in enumerate(items):
         if item < len(slots) and slots[item] >= 0:
@@ -95,24 +88,24 @@ def _prefetch_weights(sparse: Csr, item: int) -> None:
     starts, columns, values = sparse
     if MATRICES * (item + 1) < len(starts):
         for at in range(starts[MATRICES * item], starts[MATRICES * (item + 1)], LANES):
-            prefetch_entry(columns, at)
-            prefetch_entry(values, at)
+            prefetch(columns, at)
+            prefetch(values, at)
 
 
 @kernel
-def _add_weights(profile: Profile, sparse: Csr, low_rank: LowRank, sums: Floats) -> int:
+def _add_weights(profile: Profile, tables: Tables, sums: Floats) -> int:
     """Fills `sums`, and says how many additions that took."""
-    (items, weights, _), (starts, columns, values) = profile, sparse
-    trained, additions = len(low_rank.slots), len(low_rank.head)
+    (items, weights, _), (starts, columns, values) = profile, tables.sparse
+    trained, additions = len(tables.slots), len(tables.head)
     for term, item in enumerate(items):
-        _prefetch_weights(sparse, items[min(term + 2, len(items) - 1)])
+        _prefetch_weights(tables.sparse, items[min(term + 2, len(items) - 1)])
         for matrix in range(MATRICES if item < trained else 0):
             weight = weights[term, matrix]
             first, last = starts[MATRICES * item + matrix], starts[MATRICES * item + matrix + 1]
             additions += last - first
             for at in range(np.uintp(first), np.uintp(last)):
                 sums[np.uint32(columns[at])] += weight * values[at]
-    _add_low_rank(profile, low_rank, sums)
+    _add_low_rank(profile, tables, sums)
     return additions
 
 
@@ -142,9 +135,9 @@ def _few(additions: int, sums: Floats) -> bool:
 
 
 @kernel
-def _reached(profile: Profile, sparse: Csr, low_rank: LowRank, additions: int) -> Indices:
+def _reached(profile: Profile, tables: Tables, additions: int) -> Indices:
     """The items that `_add_weights` added to, with repeats."""
-    items, (starts, columns, _), (head, slots, _, _) = profile.items, sparse, low_rank
+    items, (starts, columns, _), head, slots = profile.items, tables.sparse, tables.head, tables.slots
     reached, count = np.empty(additions, np.int32), 0
     for item in head:
         reached[count], count = item, count + 1
@@ -160,10 +153,10 @@ def top_affinities(
     profile: Profile, tables: Tables, item_filter: FilterArrays, sums: Floats, count: int
 ) -> tuple[Indices, Floats]:
     """The `count` highest values of affinity × boost, the least first. If fewer items qualify, the rest are −1."""
-    (sparse, low_rank, prior), (skip, allowed, boost) = tables, item_filter
+    prior, (skip, allowed, boost) = tables.prior, item_filter
     best, values = np.full(count, -1, np.int32), np.full(count, -1, np.float32)
     share, order, trained = profile.prior_share, prior.order, len(prior.order)
-    additions = _add_weights(profile, sparse, low_rank, sums)
+    additions = _add_weights(profile, tables, sums)
     for item in skip:
         if 0 <= item < len(sums):
             sums[item] = SKIPPED
@@ -183,7 +176,7 @@ def top_affinities(
 
     # Then whatever else the history lifted, by the shorter way.
     if _few(additions, sums):
-        for item in _reached(profile, sparse, low_rank, additions):
+        for item in _reached(profile, tables, additions):
             if sums[item] > 0:
                 _offer(item, _affinity(item, sums[item], share, prior), allowed, boost, best, values)
             sums[item] = 0
@@ -204,13 +197,12 @@ def top_affinities(
 
 @kernel
 def affinities(profile: Profile, tables: Tables, sums: Floats, items: Indices) -> Floats:
-    sparse, low_rank, prior = tables
-    additions = _add_weights(profile, sparse, low_rank, sums)
+    additions = _add_weights(profile, tables, sums)
     values = np.empty(len(items), np.float32)
     for at, item in enumerate(items):
-        values[at] = _affinity(item, sums[item], profile.prior_share, prior)
+        values[at] = _affinity(item, sums[item], profile.prior_share, tables.prior)
     if _few(additions, sums):
-        for item in _reached(profile, sparse, low_rank, additions):
+        for item in _reached(profile, tables, additions):
             sums[item] = 0
     else:
         for item in range(len(sums)):

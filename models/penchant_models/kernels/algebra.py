@@ -46,7 +46,7 @@ def prefetch_ahead(table: Floats, rows: Indices, at: int) -> None:
     """Fetches the row that a loop over `rows` will need AHEAD turns after `at`, if the table outgrows the cache."""
     if table.size > CACHED and at + AHEAD < len(rows):
         for d in range(0, table.shape[1], LANES):
-            prefetch(table, rows[at + AHEAD], d)
+            prefetch(table, rows[at + AHEAD] * table.shape[1] + d)
 
 
 @inline

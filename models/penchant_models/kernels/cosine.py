@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats, Indices
 from penchant_models.kernels.jit import inline, kernel
 
 

@@ -1,5 +1,6 @@
 """Fold-in: solves users' vectors from their ratings, with the items' vectors held fixed."""
 
+from collections import namedtuple
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,14 @@ TARGET, SCORE, SLOPE = range(3)  # the rows of a batch's table
 CONSTANT, BREVITY, GENEROSITY, TOP_SHARE, BOTTOM_SHARE, LATELY, TREND, ERRATIC, NOISE, KNOWN = range(10)
 HABITS = NOISE
 FAST_FADE, SLOW_FADE, LEAST_STRETCH = 0.3, 0.02, 0.3  # two spans for recent means; a floor that keeps the items' order
+
+
+# The floats of `Response` and `FoldIn` that the fold-in reads. Those classes describe them.
+Constants = namedtuple(
+    "Constants",
+    "low high mean deviation floor span steepness"
+    " history_power shortest longest noise noise_weight adaptation novice doubt recency drift fade carry",
+)
 
 
 class RatingArrays(NamedTuple):
@@ -39,30 +48,6 @@ class ModelArrays(NamedTuple):
     user_table: Floats
 
 
-class Constants(NamedTuple):
-    """The fold-in's numbers. `FoldIn` and `Response` describe them."""
-
-    low: float
-    high: float
-    mean: float
-    deviation: float
-    floor: float
-    span: float
-    steepness: float
-    history_power: float
-    shortest: float
-    longest: float
-    noise: float
-    noise_weight: float
-    adaptation: float
-    novice: float
-    doubt: float
-    recency: float
-    drift: float
-    fade: float
-    carry: float
-
-
 @inline
 def _set_prior(items: Indices, model: ModelArrays, constants: Constants, work: Floats, users: Floats, user: int) -> int:
     """Adds the rated items' implicit vectors to the user, which gives the prior mean. Returns how many are trained."""
@@ -73,7 +58,7 @@ def _set_prior(items: Indices, model: ModelArrays, constants: Constants, work: F
     for item in items:
         if 0 <= item < len(vectors):
             for d in range(0, vectors.shape[1], LANES):
-                prefetch(vectors, item, d)  # for `_gather`
+                prefetch(vectors, item * vectors.shape[1] + d)  # for `_gather`
             trained += 1
             add(work, VARIANCE, variances, item, constants.doubt)
             if len(implicit):

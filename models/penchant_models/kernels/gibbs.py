@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Floats, Indices, Longs
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats, Indices, Longs
 from penchant_models.kernels.algebra import BATCH, add, add_gram, assign, clear, dot, prefetch_ahead
 from penchant_models.kernels.jit import kernel
 from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, load, root, store
@@ -21,10 +20,6 @@ class CsrRatings(NamedTuple):
     others: Indices
     targets: Floats
     contexts: Indices  # empty if the model has no context features
-
-    def rows(self) -> Indices:
-        """The row of each rating, counted from the start of the span."""
-        return np.arange(len(self.offsets) - 1, dtype=np.int32).repeat(np.diff(self.offsets))
 
 
 class SideState(NamedTuple):

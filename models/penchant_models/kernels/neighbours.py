@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices, Longs
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats, Indices, Longs
 from penchant_models.kernels.heap import replace_least
 from penchant_models.kernels.jit import inline, kernel
 

@@ -74,13 +74,6 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(cgutils.get_item_pointer(context, builder, kind, array, [row, column]), _VECTOR.as_pointer())
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-    for_reading, every_level, data = map(cgutils.int32_t, (0, 3, 1))
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, every_level, data])
-
-
 def _is_table(kind: Any) -> bool:
     return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
 
@@ -111,21 +104,15 @@ def store(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @_instruction
-def prefetch(_: Any, table: Any, row: Any, column: Any) -> Any:
-    """Starts to bring `table[row, column : column + LANES]` into the cache."""
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Starts to bring `array.flat[at]` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _prefetch(builder, _address(context, builder, signature, args))
-
-    return (types.void(table, row, column), emit) if _is_table(table) else None
-
-
-@_instruction
-def prefetch_entry(_: Any, array: Any, at: Any) -> Any:
-    """Starts to bring `array[at]` into the cache."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        _prefetch(builder, builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]]))
+        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        for_reading, every_level, data = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, every_level, data])
 
     return types.void(array, at), emit
 

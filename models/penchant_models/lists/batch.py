@@ -5,8 +5,7 @@ import numpy as np
 from penchant_models.data import Ratings
 from penchant_models.kernels.folding import RatingArrays
 from penchant_models.kernels.shortlists import ScorerArrays, Shortlists, shortlist_each
-from penchant_models.ranking.query import ItemFilter, Query, Ranked
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker
 from penchant_models.ranking.scoring import exponents
 from penchant_models.ranking.top_k import first_count
 from penchant_models.rating.model import RatingModel

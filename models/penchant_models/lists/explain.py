@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant_models.data import Floats, Indices
-from penchant_models.ranking import scoring
-from penchant_models.ranking.query import Query
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.scoring import Scorer, Taste
+from penchant_models.ranking import Query, Ranker, Scorer, Taste, scoring
 from penchant_models.ranking.similarity import by_features
 from penchant_models.rating.model import RatingModel
 from penchant_models.retrieval.history import current

@@ -10,9 +10,7 @@ from functools import partial
 import numpy as np
 
 from penchant_models.data import Floats
-from penchant_models.ranking.query import ItemFilter, Query, Ranked
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.scoring import Scorer, Taste
+from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, Taste
 from penchant_models.ranking.top_k import top_k
 from penchant_models.rating.model import RatingModel
 

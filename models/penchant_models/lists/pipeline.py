@@ -8,10 +8,8 @@ import numpy as np
 from penchant_models.data import Ratings
 from penchant_models.lists import batch
 from penchant_models.parallel import shards
-from penchant_models.ranking import similarity
-from penchant_models.ranking.query import ItemFilter, Query, Ranked
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.scoring import GroupScorer, Scorer, Taste, taste
+from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, Taste, similarity
+from penchant_models.ranking.scoring import GroupScorer, taste
 from penchant_models.ranking.top_k import Shortlist, top_k
 from penchant_models.rating.model import RatingModel
 

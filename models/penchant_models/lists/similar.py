@@ -12,10 +12,7 @@ import numpy as np
 from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.kernels.affinity import CHANNELS, Profile
 from penchant_models.lists import pipeline
-from penchant_models.ranking import scoring, similarity
-from penchant_models.ranking.query import ItemFilter, Query, Ranked
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.scoring import Scorer
+from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, scoring, similarity
 from penchant_models.ranking.top_k import Shortlist, top_k
 from penchant_models.rating.model import FEATURES, PERSONAL, RatingModel
 from penchant_models.retrieval.item_item import AFTER, BEFORE, REGRESSION, TOGETHER

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from penchant_models.data import Floats, Longs, Ratings
-from penchant_models.data.arrays import grouped
+from penchant_models.data.arrays import grouped, row_numbers
 from penchant_models.data.response import Response
 from penchant_models.kernels.gibbs import CsrRatings
 from penchant_models.kernels.simd import aligned
@@ -52,7 +52,7 @@ def _by_user(ratings: Ratings, response: Response, has_contexts: bool) -> CsrRat
 
 
 def _columns(group: CsrRatings, first: int, has_contexts: bool) -> Columns:
-    return [group.others, group.rows() + np.int32(first), group.targets, *[group.contexts] * has_contexts]
+    return [group.others, row_numbers(group.offsets) + np.int32(first), group.targets, *[group.contexts] * has_contexts]
 
 
 def _by_item(columns: Columns, span: slice) -> CsrRatings:

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from penchant_models.data import Features, Floats, Indices, Ratings
+from penchant_models.data.arrays import read_only
 from penchant_models.data.caching import replace_keeping
 from penchant_models.kernels import affinity, history
 from penchant_models.kernels.affinity import Prior, Profile
@@ -88,7 +89,9 @@ class Ranker:
 
     @cached_property
     def tables(self) -> affinity.Tables:
-        return affinity.Tables(self.item_item.sparse, self.item_item.low_rank, self.prior)
+        own = self.item_item
+        low_rank = read_only(own.head), read_only(own.slots), read_only(own.inward), read_only(own.outward)
+        return affinity.Tables(own.sparse, *low_rank, self.prior)
 
     @cached_property
     def shares(self) -> Floats:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from penchant_models.data import Features, Floats, Longs, Scale
+from penchant_models.data import Csr, Features, Floats, Longs, Scale
 from penchant_models.data.features import Encoder
 from penchant_models.data.response import Response
-from penchant_models.data.sparse import Csr
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.simd import aligned, padded
 from penchant_models.rating.link import Link

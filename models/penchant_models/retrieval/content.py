@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from penchant_models.data import Features, Floats, Indices
+from penchant_models.data import Csr, Features, Floats, Indices
+from penchant_models.data.arrays import row_numbers
 from penchant_models.data.features import Encoder
-from penchant_models.data.sparse import Csr
 from penchant_models.kernels.cosine import FeatureRows, cosines
 
 
@@ -54,7 +54,7 @@ class Content:
 
 
 def _unit_rows(matrix: csr_array, idf: Floats) -> Csr:
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    rows = row_numbers(matrix.indptr)
     values = matrix.data * idf[matrix.indices]
     values /= np.sqrt(np.bincount(rows, values**2)[rows]).clip(1e-12)
     return Csr.of(csr_array((values, matrix.indices, matrix.indptr), matrix.shape)).frozen()

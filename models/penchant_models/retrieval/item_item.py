@@ -6,15 +6,12 @@ are sequential rules. The low-rank term is PureSVD (Cremonesi et al. 2010). `fit
 
 import threading
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices
-from penchant_models.data.arrays import read_only
-from penchant_models.data.sparse import Csr
-from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS, LowRank, read_weights
+from penchant_models.data import Csr, Floats, Indices
+from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS, read_weights
 
 REGRESSION, TOGETHER, AFTER, BEFORE = range(MATRICES)
 
@@ -47,10 +44,6 @@ class ItemItem:
     def none(cls, items: int) -> Self:
         factors = np.zeros((0, RANKS[-1]), np.float32)
         return cls(Csr.empty(MATRICES * items), np.empty(0, np.int32), np.full(items, -1, np.int32), factors, factors.T)
-
-    @cached_property
-    def low_rank(self) -> LowRank:
-        return LowRank(read_only(self.head), read_only(self.slots), read_only(self.inward), read_only(self.outward))
 
     def between(self, sources: Indices, targets: Indices) -> Floats:
         """CHANNELS × sources × targets, for distinct targets. Added items have no weights."""

@@ -10,9 +10,8 @@ from penchant_models.data import Indices, Ratings
 from penchant_models.evaluation import list_metrics
 from penchant_models.fitting.ranker.likelihood import Example, learn
 from penchant_models.kernels.history import weigh
-from penchant_models.parallel.partitioned import PartitionedRatings
-from penchant_models.ranking.query import ItemFilter
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.parallel import PartitionedRatings
+from penchant_models.ranking import ItemFilter, Ranker
 from penchant_models.rating.model import RatingModel
 from penchant_models.retrieval.history import columns
 

@@ -9,9 +9,8 @@ import numpy as np
 from penchant_models.data import Mask, Ratings
 from penchant_models.evaluation import list_metrics
 from penchant_models.evaluation.splits import Holdout, mean_and_error
-from penchant_models.parallel.executor import Handles
-from penchant_models.parallel.partitioned import PartitionedDataset
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.parallel import Handles, PartitionedDataset
+from penchant_models.ranking import Ranker
 from penchant_models.rating.model import RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Decision, Report

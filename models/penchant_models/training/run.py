@@ -14,8 +14,8 @@ from penchant_models.evaluation import list_metrics
 from penchant_models.evaluation.splits import Holdout, Split
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.ranker_fit import fit_ranker
-from penchant_models.parallel.partitioned import PartitionedDataset
-from penchant_models.ranking.ranker import Ranker
+from penchant_models.parallel import PartitionedDataset
+from penchant_models.ranking import Ranker
 from penchant_models.rating.model import RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Entry, Metrics, Report

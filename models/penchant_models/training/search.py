@@ -15,7 +15,7 @@ from penchant_models.fitting import baseline
 from penchant_models.fitting.base import Tick, Trainer
 from penchant_models.fitting.fm.sampler import FmConfig, GibbsSampler
 from penchant_models.fitting.pmf.trainer import PmfConfig, PmfTrainer
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import PartitionedDataset, PartitionedRatings
 from penchant_models.rating.model import RatingModel
 from penchant_models.report import Point
 

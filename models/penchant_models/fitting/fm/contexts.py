@@ -6,9 +6,9 @@ from operator import attrgetter
 import numpy as np
 from scipy.sparse import csr_array
 
-from penchant_models.data import Features, Floats
+from penchant_models.data import Csr, Features, Floats
+from penchant_models.data.arrays import row_numbers
 from penchant_models.data.features import Encoder
-from penchant_models.data.sparse import Csr
 from penchant_models.fitting.base import free_columns
 from penchant_models.fitting.fm.side import Side, draw_precision
 from penchant_models.fitting.fm.side_part import SidePart
@@ -17,8 +17,8 @@ from penchant_models.fitting.svdpp import column_squares
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import ContextState, FeatureRatings, SideState
 from penchant_models.kernels.simd import aligned
+from penchant_models.parallel import Handle
 from penchant_models.parallel.csr import gathered
-from penchant_models.parallel.executor import Handle
 from penchant_models.rating.model import FACTORS, USER_BIAS
 
 
@@ -60,7 +60,7 @@ class _ContextPart:
 
     def __init__(self, users: SidePart, values: csr_array) -> None:
         self.users = SideState(users.vectors, users.weights)
-        self.ratings, self.owners = users.ratings, users.ratings.rows()
+        self.ratings, self.owners = users.ratings, row_numbers(users.ratings.offsets)
         self.by_rating, self.by_context = Csr.of(values[self.ratings.contexts].T), Csr.of(values.T)
 
     def begin(self, items: list[Handle[SidePart]], context_rows: ContextState) -> None:

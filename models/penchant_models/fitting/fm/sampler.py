@@ -15,9 +15,8 @@ from penchant_models.data.features import Encoder
 from penchant_models.fitting.base import history_settings, principal_axes
 from penchant_models.fitting.fm.contexts import Contexts
 from penchant_models.fitting.fm.side import HISTORY_POWER, NOISE_SHAPE, Side
-from penchant_models.parallel.csr import PartitionedCsr
+from penchant_models.parallel import PartitionedCsr, PartitionedDataset, PartitionedRatings
 from penchant_models.parallel.executor import concurrently
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
 from penchant_models.rating.cold_start import ModelBuilder
 from penchant_models.rating.model import FACTORS, ITEM_BIAS, USER_BIAS, Embedding, RatingModel
 

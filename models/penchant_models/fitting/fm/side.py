@@ -6,8 +6,7 @@ from operator import attrgetter
 import numpy as np
 from scipy import sparse
 
-from penchant_models.data import Floats, Indices
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats, Indices
 from penchant_models.fitting.base import initial_vectors
 from penchant_models.fitting.fm.side_part import SidePart
 from penchant_models.fitting.gaussian import Seed, draw_gaussians
@@ -15,8 +14,8 @@ from penchant_models.fitting.svdpp import ImplicitFeedback, column_squares
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import ContextState
 from penchant_models.kernels.simd import aligned
-from penchant_models.parallel.csr import PartitionedCsr, gathered
-from penchant_models.parallel.executor import Handle
+from penchant_models.parallel import Handle, PartitionedCsr
+from penchant_models.parallel.csr import gathered
 from penchant_models.rating.cold_start import base_vector
 from penchant_models.rating.model import FACTORS, ITEM_BIAS, USER_BIAS
 

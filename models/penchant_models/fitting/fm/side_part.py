@@ -9,9 +9,8 @@ from penchant_models.data import Floats
 from penchant_models.fitting.gaussian import Seed, draw_gaussians
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import ContextState, CsrRatings, RowDraws, RowPrior, SideState
-from penchant_models.parallel import shards
+from penchant_models.parallel import Handle, shards
 from penchant_models.parallel.csr import ROW_WORK, gathered
-from penchant_models.parallel.executor import Handle
 
 RELAXATION = 0.4  # 0 is plain Gibbs sampling; nearer 1 the chain moves further each sweep, but its variances mix slowly
 

@@ -10,9 +10,7 @@ import numpy as np
 from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.data.response import Response
 from penchant_models.kernels.sgd import descend, shuffle_into_blocks
-from penchant_models.parallel import shards
-from penchant_models.parallel.executor import PerExecutor
-from penchant_models.parallel.partitioned import PartitionedRatings
+from penchant_models.parallel import PartitionedRatings, PerExecutor, shards
 
 Block = tuple[Indices, Indices, Floats]
 Blocks = list[list[Block]]  # by band of users, then by band of items

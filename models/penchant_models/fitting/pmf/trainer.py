@@ -15,8 +15,7 @@ from penchant_models.fitting.base import free_columns, history_settings, initial
 from penchant_models.fitting.pmf.grid import Grid
 from penchant_models.fitting.svdpp import ImplicitFeedback
 from penchant_models.kernels.simd import aligned
-from penchant_models.parallel.csr import PartitionedCsr
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import PartitionedCsr, PartitionedDataset, PartitionedRatings
 from penchant_models.rating.cold_start import ModelBuilder, base_vector, constant
 from penchant_models.rating.model import ITEM_BIAS, USER_BIAS, RatingModel
 

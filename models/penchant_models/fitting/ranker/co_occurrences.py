@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Floats, Indices, Longs, Ratings
+from penchant_models.data import Csr, Floats, Indices, Longs, Ratings
 from penchant_models.data.arrays import grouped
-from penchant_models.data.sparse import Csr
 from penchant_models.kernels.history import Levels
 from penchant_models.kernels.neighbours import WINDOW, Histories, Raters, find_neighbours, place_in_order
-from penchant_models.parallel import shards
-from penchant_models.parallel.executor import Handle, PerExecutor
-from penchant_models.parallel.partitioned import Columns, PartitionedRatings, by_items
+from penchant_models.parallel import Handle, PartitionedRatings, PerExecutor, shards
+from penchant_models.parallel.partitioned import Columns, by_items
 from penchant_models.retrieval.history import current
 
 ROOM_PER_RATING, ROOM_PER_ROOT = 12, 22  # an item with n ratings keeps min(12 n, 22 √n) neighbours, to save memory

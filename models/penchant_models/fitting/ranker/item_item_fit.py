@@ -7,15 +7,13 @@ kept. The one dense block, among the most rated items, has a fixed greatest size
 import numpy as np
 from scipy import linalg, sparse
 
-from penchant_models.data import Floats
-from penchant_models.data.sparse import Csr
+from penchant_models.data import Csr, Floats
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.co_occurrences import CoOccurrences, Search
 from penchant_models.kernels.affinity import MATRICES, RANKS
 from penchant_models.kernels.history import Levels
 from penchant_models.kernels.neighbours import regress
-from penchant_models.parallel import shards
-from penchant_models.parallel.partitioned import PartitionedRatings
+from penchant_models.parallel import PartitionedRatings, shards
 from penchant_models.retrieval.item_item import ItemItem
 
 BLOCK = 4096  # items among which the regression knows every pair; memory grows with its square

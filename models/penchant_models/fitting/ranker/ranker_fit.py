@@ -10,9 +10,9 @@ from penchant_models.data import Floats, Longs, Ratings
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.item_item_fit import fit_item_item
 from penchant_models.kernels.history import Levels
-from penchant_models.parallel.partitioned import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import PartitionedDataset, PartitionedRatings
+from penchant_models.ranking import Ranker
 from penchant_models.ranking.blend import Blend
-from penchant_models.ranking.ranker import Ranker
 from penchant_models.retrieval.content import Content
 
 RECENT = 1 / 8  # a trend rests on about this newest share of the ratings: less reacts sooner, and is noisier
