@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 COMPOSE := docker compose $(if $(SCALE),--file docker-compose.yml --file docker-compose.scale.yml)
 
-.PHONY: install demo test lint bench constraints up down secrets
+.PHONY: install demo test drills lint bench constraints up down secrets
 
 install: .venv/.service
 
@@ -11,7 +11,10 @@ demo: install
 	$(BIN)/penchant serve --demo $(if $(PORT),--port $(PORT))
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto -m 'not drill'
+
+drills: .venv/.dev
+	$(BIN)/pytest --numprocesses auto -m drill
 
 lint: .venv/.dev
 	$(BIN)/ruff check

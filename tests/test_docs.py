@@ -103,8 +103,8 @@ def test_the_readmes_imports_work(sqlite_site):
     (folder / "ratings.csv").write_text("userId,movieId,rating,timestamp\n1,7,0.5,1000000000\n")
     (folder / "movies.csv").write_text("movieId,title,genres\n7,The Brave Otter (1999),Children|Comedy\n")
     for command in re.findall(r"^penchant (import [^#]+)", block("README.md", "sh", "import"), re.MULTILINE):
-        sqlite_site.run(*command.split())
-    assert "The Brave Otter" in sqlite_site.run("recommend", "2").stdout
+        sqlite_site.run_inline(*command.split())
+    assert "The Brave Otter" in sqlite_site.run_inline("recommend", "2").stdout
 
 
 def test_the_recipes_work(demo, tmp_path):

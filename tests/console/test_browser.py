@@ -174,7 +174,7 @@ def test_odd_titles_and_ids_stay_text_and_every_page_fits_a_phone(trained, page)
 
 
 def test_signing_in_leads_back_to_the_page_that_was_asked_for(sqlite_site, page):
-    server = sqlite_site.serve("--no-worker", admin_key="open sesame")
+    server = sqlite_site.serve_inline(worker=False, admin_key="open sesame")
     page.goto(f"{server.url}/console/explore?q=alien")
     for key in "wrong", "open sesame":
         page.get_by_label("Admin key").fill(key)

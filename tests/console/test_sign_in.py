@@ -1,6 +1,5 @@
 """Who may open the console."""
 
-import httpx
 import pytest
 from sqlalchemy import update
 
@@ -8,6 +7,7 @@ from penchant import console
 from penchant.console.rendering import COOKIE
 from penchant.console.routing import FORM_BYTES
 from penchant.store import tables
+from tests.support.server import http_client
 
 KEY = "the-admin-key"
 ROUTES = [(*route.methods, route.path) for route in console.router.routes]
@@ -17,13 +17,13 @@ OPEN = {"/console/sign-in", "/console/console.css"}
 @pytest.fixture(scope="module")
 def keyed(new_site):
     made = new_site()
-    yield made, made.serve("--no-worker", admin_key=KEY)
+    yield made, made.serve_inline(worker=False, admin_key=KEY)
     made.close()
 
 
 @pytest.fixture
 def visitor(keyed):
-    with httpx.Client(base_url=keyed[1].url, trust_env=False) as client:
+    with http_client(keyed[1].url) as client:
         yield client
 
 

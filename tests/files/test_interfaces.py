@@ -45,7 +45,7 @@ def test_an_upload_past_the_limit_is_refused_before_it_is_sent(server):
 
 
 def test_only_an_admin_exports_or_changes_the_scale(sqlite_site):
-    server = sqlite_site.serve("--no-worker", admin_key="an-admin-key-for-this-test-only")
+    server = sqlite_site.serve_inline(worker=False, admin_key="an-admin-key-for-this-test-only")
     writer = {"Authorization": f"Bearer {server.post('/keys', {'scope': 'write'})['key']}"}
     server.refused(403, "GET", "/export/ratings", headers=writer)
     server.refused(403, "POST", "/import/ratings?scale=0,10", content="a,x,4\n", headers=writer)
@@ -55,11 +55,11 @@ def test_only_an_admin_exports_or_changes_the_scale(sqlite_site):
 def test_the_commands_import_a_pipe_and_export_by_the_ending(site):
     done = site.run("import", "-", "--scale", 0, 10, "--context", "day", "--json", stdin=TENS)
     assert json.loads(done.stdout)["created"] == 2
-    assert site.run("export", "ratings").stdout.splitlines()[1].startswith("ada,007,0.0,")
-    site.run("export", "recommendations", "top.parquet", "-n", 1)
+    assert site.run_inline("export", "ratings").stdout.splitlines()[1].startswith("ada,007,0.0,")
+    site.run_inline("export", "recommendations", "top.parquet", "-n", 1)
     assert pl.read_parquet(site.folder / "top.parquet").columns[:3] == ["user", "rank", "item"]
-    assert "--scale 0 10" in site.run("export", "ratings", "all.jsonl.gz").stderr
-    assert "0 created, 0 updated, 2 unchanged" in site.run("import", "all.jsonl.gz").stdout
+    assert "--scale 0 10" in site.run_inline("export", "ratings", "all.jsonl.gz").stderr
+    assert "0 created, 0 updated, 2 unchanged" in site.run_inline("import", "all.jsonl.gz").stdout
 
 
 def test_mistakes_get_a_message_and_a_failing_status(sqlite_site):
@@ -70,14 +70,14 @@ def test_mistakes_get_a_message_and_a_failing_status(sqlite_site):
         (("export", "ratings", "out.txt"), "--format"),
         (("evaluate", "-"), "too few"),
     ):
-        done = sqlite_site.run(*arguments, check=False, stdin="a,x,4\nb,x,2\n")
+        done = sqlite_site.run_inline(*arguments, check=False, stdin="a,x,4\nb,x,2\n")
         assert (done.returncode, done.stdout) == (1, "")
         assert cause in done.stderr
     assert not sqlite_site.settings["data_dir"].exists()
 
 
 def test_evaluate_compares_the_models_without_a_database(sqlite_site):
-    report = json.loads(sqlite_site.run("evaluate", "-", "--json", stdin=json.dumps(world.ratings())).stdout)
+    report = json.loads(sqlite_site.run_inline("evaluate", "-", "--json", stdin=json.dumps(world.ratings())).stdout)
     metrics = {entry["algorithm"]: entry["metrics"] for entry in report["leaderboard"]}
     assert {"pmf", "cpmf", "fm", "baseline", "popularity"} <= metrics.keys()
     assert metrics["fm"]["rmse"] < metrics["baseline"]["rmse"]

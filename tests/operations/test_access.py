@@ -3,14 +3,13 @@ import socket
 from typing import get_args
 
 import pytest
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from starlette.routing import Route
 
 from penchant.app import create
 from penchant.schemas.keys import Scope
 from penchant.store import tables
 from tests.operations.tools import bearer
-from tests.support.server import wait_for
 
 SCOPES = list(get_args(Scope))
 OPEN = {
@@ -35,16 +34,16 @@ def operations():
             yield method, path, (getattr(route, "openapi_extra", None) or {}).get("x-scope", "nothing")
 
 
-@pytest.fixture
-def keys(trained, shared):
-    made = {"admin": trained.post("/keys", {"scope": "admin"})}
+def make_keys(server):
+    made = {"admin": server.post("/keys", {"scope": "admin"})}
     for scope in "read", "write":
-        made[scope] = trained.http.post("/keys", json={"scope": scope}, headers=bearer(made["admin"]["key"])).json()
-    yield {scope: key["key"] for scope, key in made.items()}
-    db = shared[0].database()
-    db.write(lambda conn: conn.execute(delete(tables.keys)))
-    db.close()
-    wait_for(lambda: trained.http.get("/stats").is_success)
+        made[scope] = server.http.post("/keys", json={"scope": scope}, headers=bearer(made["admin"]["key"])).json()
+    return {scope: key["key"] for scope, key in made.items()}
+
+
+@pytest.fixture
+def keys(trained):
+    return make_keys(trained)
 
 
 def test_every_route_declares_the_scope_that_its_kind_needs():
@@ -83,20 +82,21 @@ def test_a_read_key_cannot_see_stored_ratings_through_explanations(trained, keys
     )
 
 
-def test_keys_are_never_stored_listed_or_logged_and_revoking_all_does_not_open_the_door(trained, keys, shared):
-    site, _ = shared
-    listed = trained.http.get("/keys", headers=bearer(keys["admin"]))
+def test_keys_are_never_stored_listed_or_logged_and_revoking_all_does_not_open_the_door(site):
+    server = site.serve("--no-worker")
+    keys = make_keys(server)
+    listed = server.http.get("/keys", headers=bearer(keys["admin"]))
     db = site.database()
     stored = str(db.peek(lambda conn: conn.execute(select(tables.keys)).all()))
     db.close()
     for key in sorted(listed.json()["keys"], key=lambda key: key["scope"] == "admin"):
-        trained.http.delete(f"/keys/{key['id']}", headers=bearer(keys["admin"])).raise_for_status()
+        server.http.delete(f"/keys/{key['id']}", headers=bearer(keys["admin"])).raise_for_status()
     for headers in {}, *map(bearer, keys.values()):
-        trained.refused(401, "GET", "/recommend/u", headers=headers)
-    assert not any(key in text for key in keys.values() for text in (listed.text, stored, trained.process.log))
+        server.refused(401, "GET", "/recommend/u", headers=headers)
+    assert not any(key in text for key in keys.values() for text in (listed.text, stored, server.process.log))
 
-    rescue = site.run("keys", "create", "--scope", "admin").stdout.strip()
-    assert trained.http.get("/stats", headers=bearer(rescue)).is_success
+    rescue = site.run_inline("keys", "create", "--scope", "admin").stdout.strip()
+    assert server.http.get("/stats", headers=bearer(rescue)).is_success
 
 
 @pytest.mark.parametrize(

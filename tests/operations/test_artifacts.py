@@ -1,10 +1,9 @@
 import shutil
 
 from penchant.artifacts.locations import open_artifacts
-from penchant.settings import Settings
 from penchant.store import jobs, versions
 from penchant.training.schedule import Schedule
-from tests.operations.tools import entries, scrape
+from tests.operations.tools import scrape
 from tests.support.server import wait_for
 
 
@@ -26,8 +25,8 @@ DAMAGE = [
 ]
 
 
-def test_a_damaged_artifact_is_refused_and_the_last_good_version_serves(trained, shared):
-    site, good = shared[0], trained.get("/recommend/horror-fan-0")
+def test_a_damaged_artifact_is_refused_and_the_last_good_version_serves(trained, trained_site, caplog):
+    site, good = trained_site, trained.get("/recommend/horror-fan-0")
     db = site.database()
     for damage, cause in DAMAGE:
         version = trained.train(algorithm="pmf", activate="never")
@@ -38,8 +37,8 @@ def test_a_damaged_artifact_is_refused_and_the_last_good_version_serves(trained,
 
         db.write(versions.activate, version, pin=True)  # as if the damage had come after the activation
         assert trained.get("/recommend/horror-fan-0") == good
-        [entry] = [entry for entry in entries(trained.process) if artifact in entry["message"]]
-        assert (entry["level"], cause in entry["message"]) == ("error", True)
+        [entry] = [entry for entry in caplog.records if artifact in entry.getMessage()]
+        assert (entry.levelname, cause in entry.getMessage()) == ("ERROR", True)
         assert scrape(trained.http)("model_refused") == 1
         if damage is not shutil.rmtree:
             trained.post(f"/models/{good['model_version']}/activate")
@@ -50,11 +49,11 @@ def test_a_damaged_artifact_is_refused_and_the_last_good_version_serves(trained,
     db.close()
 
 
-def test_a_lost_artifact_is_due_one_retrain_and_not_an_endless_series(trained, shared):
-    site, _ = shared
+def test_a_lost_artifact_is_due_one_retrain_and_not_an_endless_series(trained, trained_site):
+    site = trained_site
     db = site.database()
     shutil.rmtree(site.settings["data_dir"] / "artifacts" / db.read(versions.once_live)[0].artifact)
-    schedule = Schedule(db, open_artifacts(Settings(_env_file=None, **site.settings)))
+    schedule = Schedule(db, open_artifacts(site.configured()))
     wait_for(schedule.due)
     trained.train(algorithm="pmf", activate="never")  # it replaces nothing, like a version that the gate refuses
     wait_for(lambda: (last := db.peek(jobs.last_run)).seconds_ago > last.seconds_taken)

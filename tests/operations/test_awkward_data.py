@@ -43,8 +43,7 @@ def test_a_wild_learning_rate_or_feature_leaves_a_finite_model_serving(trained):
     trained.post("/items", [{"item": f"horror-{n}", "features": {"gross": 1e9 if n else 1e-9}} for n in range(10)])
     trained.post("/users", [{"user": fan, "features": {"income": n * 1e9}} for n, fan in enumerate(FANS)])
     for request in {"algorithm": "cpmf", "params": {"learning_rate": 10}}, {"algorithm": "fm"}:
-        job = trained.finish(trained.post("/train", request))
-        assert job["status"] == "succeeded" or "learning" in job["error"]
+        trained.train(**request)
         loved, hated = (trained.get("/predict", user=FANS[0], item=item)["rating"] for item in ("horror-5", "drama-5"))
         assert 5 >= loved > hated >= 1
 

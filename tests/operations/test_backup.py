@@ -22,11 +22,10 @@ def follow_the_manual(step, site, folder):
 
 
 def test_a_backup_under_load_restores_the_same_answers_and_retrains_if_its_artifacts_are_lost(
-    site, new_site, tmp_path, request
+    trained, trained_site, new_site, tmp_path, request
 ):
-    server = site.serve()
-    world.fill(server)
-    version, before = server.train(), server.get("/recommend/horror-fan-0")
+    site, server = trained_site, trained
+    version, before = server.get("/stats")["model_version"], server.get("/recommend/horror-fan-0")
 
     def write(http, number):
         rows = [{"user": number, "item": f"drama-{n}", "rating": 3} for n in range(10)]
@@ -41,13 +40,14 @@ def test_a_backup_under_load_restores_the_same_answers_and_retrains_if_its_artif
     restored = new_site()
     request.addfinalizer(restored.close)
     follow_the_manual("Restore", restored, tmp_path)
-    server = restored.serve("--no-worker")
+    server = restored.serve_inline(worker=False)
     assert server.get("/recommend/horror-fan-0") == before
     guests = [user for user in server.get("/users", limit=10_000)["users"] if user["user"].isdigit()]
     assert (len(guests) >= 10, {user["ratings"] for user in guests}) == (True, {10})
     assert server.get("/stats")["ratings"] == len(world.ratings()) + 10 * len(guests)
     assert server.rate("newcomer", "a-new-item", 5)["created"] == 1
-    restored.run("train", "--algorithm", "pmf", "--activate", "always")  # so that no change of data is due a retrain
+    # So that no change of data is due a retrain:
+    restored.run_inline("train", "--algorithm", "pmf", "--activate", "always")
     restored.close()
 
     shutil.rmtree(restored.settings["data_dir"] / "artifacts")

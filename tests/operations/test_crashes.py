@@ -3,11 +3,14 @@ import time
 from collections import Counter
 
 import psutil
+import pytest
 from sqlalchemy import func, select
 
 from penchant.store import tables
 from tests.operations.tools import Load, children, client_per_process, size
 from tests.support.server import wait_for
+
+pytestmark = pytest.mark.drill
 
 BATCH = 20
 

@@ -6,27 +6,31 @@ import json
 import resource
 import select
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from penchant import limits
-from tests.operations.tools import ROOT, Load
+from penchant.serving import answers
+from tests.operations.tools import ROOT
 from tests.support import world
-from tests.support.server import Site, wait_for
+from tests.support.inline import InlineSite
+from tests.support.server import wait_for
 
 HEADROOM = 2**30
-PATIENCE = 30
+PATIENCE = 120
 ROW = {"user": "ada", "item": "alien", "rating": 3}
 JSON = {"Content-Type": "application/json"}
 
 
 @pytest.fixture(scope="module")
 def capped(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("capped"))
+    site = InlineSite(tmp_path_factory.mktemp("capped"))
     server = site.serve("--no-worker")
     world.fill(server)
-    site.run("train", "--algorithm", "pmf")
+    site.run_inline("train", "--algorithm", "pmf")
     api = psutil.Process(server.process.popen.pid)
     api.rlimit(resource.RLIMIT_DATA, (api.memory_info().data + HEADROOM,) * 2)
     server.http.timeout = PATIENCE
@@ -160,28 +164,43 @@ def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(server)
 
 def test_waiting_bodies_are_bounded_and_small_ones_still_pass(server):
     with contextlib.ExitStack() as held:
-        answers = select.poll()
+        refusals = select.poll()
         connections = {}
         for _ in range(limits.WAITING_BYTES // limits.BODY_BYTES + 1):
             connection = held.enter_context(start_post(server, limits.BODY_BYTES, b" " * (limits.BODY_BYTES - 1)))
             connections[connection.fileno()] = connection
-            answers.register(connection, select.POLLIN)
-        assert connections[answers.poll(PATIENCE * 1000)[0][0]].recv(12) == b"HTTP/1.1 429"
+            refusals.register(connection, select.POLLIN)
+        assert connections[refusals.poll(PATIENCE * 1000)[0][0]].recv(12) == b"HTTP/1.1 429"
         assert len(server.listed(user="horror-fan-0")) == 10
 
 
-def test_a_user_with_100_000_ratings_is_answered_and_does_not_stall_the_others(site):
-    server = site.serve()
+def test_a_user_with_100_000_ratings_is_answered_and_does_not_stall_the_others(site, monkeypatch):
+    server = site.serve_inline()
     world.fill(server)
     for start in range(0, 100_000, limits.BATCH):
         numbers = range(start, start + limits.BATCH)
         server.post("/ratings", [{"user": "crawler", "item": f"page-{n}", "rating": 1 + n % 5} for n in numbers])
     server.train(algorithm="pmf", activate="always")
-    with Load(server, lambda client, _: client.get("/recommend/horror-fan-0").status_code, connections=1) as others:
-        others.wait(200, 1)
-        served = others.outcomes[200]
-        for n in range(3):
-            server.rate("crawler", f"horror-{n}", 5)  # so that no answer comes from the cache
-            assert len(server.top("crawler")) == 10
-        assert others.outcomes[200] - served > 6  # more than one beside each of the crawler's requests
-    assert set(others.outcomes) == {200}
+    begun, others_served, recommend = threading.Event(), threading.Event(), answers.recommend_json
+
+    def held_for_the_crawler(context, users, *more):
+        """However quick the machine, the crawler's list takes until the others have been served."""
+        if "crawler" in users:
+            begun.set()
+            others_served.wait()
+        return recommend(context, users, *more)
+
+    monkeypatch.setattr(answers, "recommend_json", held_for_the_crawler)
+    server.http.timeout = PATIENCE
+    with ThreadPoolExecutor(1) as pool:
+        crawlers_list = pool.submit(server.top, "crawler")
+        try:
+            assert begun.wait(PATIENCE)
+            for n in range(3):
+                server.rate("horror-fan-0", f"horror-{n}", 1)  # so that no answer comes from the cache
+                assert len(server.top("horror-fan-0")) == 10
+        finally:
+            others_served.set()
+        assert len(crawlers_list.result()) == 10
+    server.rate("crawler", best := crawlers_list.result()[0], 5)
+    assert best not in server.top("crawler")

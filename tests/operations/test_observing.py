@@ -1,5 +1,7 @@
 import re
+from contextlib import closing
 
+import pytest
 from sqlalchemy import text
 
 from tests.operations.tools import ROOT, entries, scrape
@@ -7,6 +9,13 @@ from tests.support import world
 from tests.support.server import wait_for
 
 MANUAL = ROOT / "docs" / "operations.md"
+
+
+@pytest.fixture(scope="module")
+def server(new_site):
+    """A real process, whose log is the one that an operator reads."""
+    with closing(new_site()) as site:
+        yield site.serve("--no-worker")
 
 
 def lines_of(server, request_id):

@@ -1,9 +1,12 @@
 import resource
 
 import psutil
+import pytest
 
 from tests.operations.tools import KEY, Load, bearer, children, entries, scrape
 from tests.support import postgres, world
+
+pytestmark = pytest.mark.drill
 
 
 def assert_unavailable(answer):

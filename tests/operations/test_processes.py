@@ -5,16 +5,13 @@ import itertools
 import pytest
 
 from tests.operations.tools import KEY, Load, bearer, children, client_per_process, entries, scrape
-from tests.support import world
 from tests.support.server import wait_for
 
 
 @pytest.fixture(scope="module")
-def installation(new_site):
-    site = new_site()
+def installation(new_site, trained_once):
+    site = new_site(copy_of=trained_once)
     server = site.serve("--workers", 2, admin_key=KEY, keep_versions=2)
-    world.fill(server)
-    server.train()
     yield site, server
     site.close()
 

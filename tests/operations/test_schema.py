@@ -3,15 +3,13 @@ import subprocess
 import sys
 
 from tests.operations.tools import KEY, size
-from tests.support import world
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(site):
+def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(trained_site):
+    site = trained_site
     server = site.serve("--no-worker", admin_key=KEY)  # generated training jobs could take hours
-    world.fill(server)
-    site.run("train")
     options = {
         "--header": f"Authorization: Bearer {KEY}",
         "--checks": CHECKS,

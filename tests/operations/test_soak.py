@@ -1,13 +1,19 @@
 import random
 import statistics
 import time
+from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.operations.tools import Load, children, entries, size
 from tests.support import world
+from tests.support.server import wait_for
+
+pytestmark = pytest.mark.drill
 
 USERS = 2000
+ROUNDS, REQUESTS = 20, 100  # the least retrains, each with a sample of memory, and the least requests between two
 
 
 def mixed(http, number):
@@ -35,17 +41,24 @@ def mixed(http, number):
     return http.request(method, path, json=body).status_code
 
 
-def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(site):
-    server = site.serve(auto_train=True, cache_megabytes=8)
-    world.fill(server)
+def mapped_versions(process):
+    return {Path(region.path).parent for region in process.memory_maps() if ".npy" in region.path}
+
+
+def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(trained_site):
+    server = trained_site.serve(auto_train=True, cache_megabytes=8)
     server.train()
     processes = [psutil.Process(server.process.popen.pid), *children(server, "--supervised")]
-    samples, end = [], time.monotonic() + size(3, 600)
+    samples, end = [], time.monotonic() + size(0, 600)
     with Load(server, mixed, pause=0.005) as load:
-        while time.monotonic() < end or len(samples) < 4:
+        while time.monotonic() < end or len(samples) < ROUNDS:
             server.train(activate="always")
+            load.wait(200, REQUESTS)
             samples.append([process.memory_info().rss / 2**20 for process in processes])
             time.sleep(size(0, 5))
+    # A version is too small for its leak to show in the resident size, so they are counted too.
+    wait_for(lambda: 0 < len(mapped_versions(processes[0])) < ROUNDS / 2, 30)
+    assert len(mapped_versions(processes[1])) < ROUNDS / 2
     quarter = len(samples) // 4
     for name, series in zip(("API", "worker"), zip(*samples, strict=True), strict=True):
         early, late = statistics.median(series[quarter : 2 * quarter]), statistics.median(series[-quarter:])

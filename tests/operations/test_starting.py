@@ -32,7 +32,7 @@ def test_several_processes_may_migrate_at_once_and_a_newer_database_is_refused(s
     ],
 )
 def test_a_bad_database_url_is_explained_without_its_password(sqlite_site, url, cause):
-    done = sqlite_site.run("keys", "list", check=False, database_url=url.format(port=free_port()))
+    done = sqlite_site.run_inline("keys", "list", check=False, database_url=url.format(port=free_port()))
     assert (done.returncode, cause in done.stderr, PASSWORD in done.stderr) == (1, True, False), done.stderr
 
 
@@ -40,7 +40,7 @@ def test_a_role_without_rights_is_explained(cluster, sqlite_site):
     url = cluster.new_database()
     with psycopg.connect(url, autocommit=True) as conn:
         conn.execute("CREATE ROLE powerless LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
-    done = sqlite_site.run("migrate", check=False, database_url=url.replace("penchant:", "powerless:"))
+    done = sqlite_site.run_inline("migrate", check=False, database_url=url.replace("penchant:", "powerless:"))
     assert "permission denied" in done.stderr
 
 
@@ -48,10 +48,14 @@ def test_a_file_that_is_no_database_is_explained_and_left_alone(sqlite_site):
     file = sqlite_site.settings["data_dir"] / "penchant.db"
     file.parent.mkdir()
     file.write_text("user,item,rating\n" * 100)
-    assert "not a database" in sqlite_site.run("migrate", check=False).stderr
+    assert "not a database" in sqlite_site.run_inline("migrate", check=False).stderr
     assert file.read_text() == "user,item,rating\n" * 100
 
 
-def test_the_data_folder_is_private(trained, shared):
-    folder = shared[0].settings["data_dir"]
+def test_the_data_folder_is_private(site):
+    server = site.serve("--no-worker")
+    server.rate("ada", "alien", 5)
+    site.run("train")
+    folder = site.settings["data_dir"]
+    assert list(folder.glob("artifacts/*/*.npy"))
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [folder, *folder.rglob("*")]} == {0}

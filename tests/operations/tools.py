@@ -16,7 +16,7 @@ import psutil
 from dotenv import dotenv_values
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.server import wait_for
+from tests.support.server import http_client, wait_for
 
 ROOT = Path(__file__).parents[2]
 KEY = "the-tests-admin-key"
@@ -32,7 +32,7 @@ def bearer(key):
 
 
 def client(server):
-    return httpx.Client(base_url=server.url, headers=server.http.headers, timeout=server.http.timeout, trust_env=False)
+    return http_client(server.url, headers=server.http.headers)
 
 
 def client_per_process(server, processes):
@@ -112,10 +112,13 @@ def children(server, word):
 
 @contextlib.contextmanager
 def halted_worker(site, step, **settings):
-    """A worker that has taken the oldest job and come as far as the step. It is killed when the block ends."""
+    """A worker that has taken the oldest job and come as far as the step. It is killed when the block ends.
+
+    Its lease is long, so that it runs out when the test says so and not when the machine is busy.
+    """
     command = [sys.executable, "-P", Path(__file__).with_name("halting_worker.py"), step]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    environment = site.environment(lease_seconds=1, **settings)
+    environment = site.environment(lease_seconds=3600, **settings)
     with subprocess.Popen(command, env=environment, cwd=site.folder, **pipes) as worker:
         try:
             assert worker.stdout.readline() == "halted\n", worker.stderr.read()

@@ -15,7 +15,8 @@ import pytest
 
 from tests.operations.tools import bearer
 from tests.support import postgres, world
-from tests.support.server import Site, free_port, start, wait_for
+from tests.support.inline import InlineSite
+from tests.support.server import free_port, start, wait_for
 
 FROZEN = (Path(__file__).parent / "0.1.0" / "examples.md").read_text()
 EXAMPLES = dict(re.findall(r"^## ([^\n]+)\n\n```\w+\n(.*?)^```", FROZEN, re.MULTILINE | re.DOTALL))
@@ -51,7 +52,7 @@ def commands(script, site):
 
 
 def run(script, site):
-    return [site.run(*arguments, **settings) for arguments, settings in commands(script, site)]
+    return [site.run_inline(*arguments, **settings) for arguments, settings in commands(script, site)]
 
 
 def write_films(folder):
@@ -70,7 +71,7 @@ def write_films(folder):
 
 @pytest.fixture
 def filled(sqlite_site):
-    server = sqlite_site.serve("--no-worker")
+    server = sqlite_site.serve_inline(worker=False)
     server.post("/items", world.items())
     server.post("/users", {"user": "horror-fan-0", "features": {"age": 30}})
     server.post("/ratings", world.ratings(viewers=6))
@@ -106,7 +107,7 @@ def test_importing_your_own_data_leads_to_lists_with_reasons(sqlite_site):
     script = aimed("readme: own data", {"make install && . .venv/bin/activate": ""})
     *imports, (serve, _) = commands(script, sqlite_site)
     for arguments, _ in imports:
-        sqlite_site.run(*arguments)
+        sqlite_site.run_inline(*arguments)
     assert serve[0] == "serve"
     server = sqlite_site.serve(*serve[1:], auto_train=None)
     wait_for(lambda: server.get("/recommend/1")["model_version"])
@@ -123,7 +124,7 @@ def test_the_commands_and_calls_for_files(sqlite_site):
     assert {"user", "rank", "item", "title", "score", "rating", "source", "model_version"} <= set(top.columns)
     assert top.height == 30 * 20
 
-    server = sqlite_site.serve("--no-worker")
+    server = sqlite_site.serve_inline(worker=False)
     calls = aimed("files: overview", {"localhost:8000": server.url}).split("\n\n")[1]
     [summary] = curl(calls, sqlite_site)
     [exported] = folder.glob("*.jsonl")
@@ -144,14 +145,14 @@ def test_copying_to_postgresql(sqlite_site, filled, cluster, name, url):
     script = aimed("settings: example", {"postgresql://penchant@localhost/penchant": target})
     [(serve, settings)] = commands(script, sqlite_site)
     assert (serve, settings["database_url"]) == (["serve"], target)
-    copy = sqlite_site.serve("--no-worker", **settings)
+    copy = sqlite_site.serve_inline(worker=False, **settings)
     for kind in "ratings", "items", "users":
         rows, copied = (server.get(f"/{kind}", limit=1000)[kind] for server in (filled, copy))
         assert sorted(copied, key=repr) == sorted(rows, key=repr)
 
 
 def test_creating_and_revoking_keys(sqlite_site, filled):
-    admin, _ = (sqlite_site.run("keys", "create", "--scope", "admin").stdout.strip() for _ in range(2))
+    admin, _ = (sqlite_site.run_inline("keys", "create", "--scope", "admin").stdout.strip() for _ in range(2))
     created, _ = run(EXAMPLES["operations: keys"], sqlite_site)
     filled.http.headers.update(bearer(admin))
     [key] = [key for key in filled.get("/keys")["keys"] if key["revoked_at"]]
@@ -160,7 +161,7 @@ def test_creating_and_revoking_keys(sqlite_site, filled):
 
 
 def test_retraining_until_no_version_has_seen_a_deleted_user(sqlite_site, filled):
-    sqlite_site.run("train")
+    sqlite_site.run_inline("train")
     filled.call("DELETE", "/users/horror-fan-0")
     run(EXAMPLES["operations: forget a user"], sqlite_site)
     assert [version["ratings"] for version in filled.get("/models")["models"]] == [filled.get("/stats")["ratings"]] * 5
@@ -168,25 +169,25 @@ def test_retraining_until_no_version_has_seen_a_deleted_user(sqlite_site, filled
 
 def test_backing_up_and_restoring(site, new_site):
     database = "PostgreSQL" if site.settings["database_url"] else "SQLite"
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     server.post("/ratings", world.ratings(viewers=6))
-    site.run("train")
+    site.run_inline("train")
     shell(EXAMPLES[f"operations: back up {database}"], site)
     with closing(new_site()) as restored:
         shutil.move(site.folder / "backup", restored.folder)
         shell(EXAMPLES[f"operations: restore {database}"], restored)
-        answer = restored.serve("--no-worker").get("/recommend/horror-fan-0")
+        answer = restored.serve_inline(worker=False).get("/recommend/horror-fan-0")
     assert (answer["model_version"], answer) == (1, server.get("/recommend/horror-fan-0"))
 
 
 def test_training_on_dask(cluster, tmp_path):
     here = {"10.0.0.5": "127.0.0.1", "10.0.0.6": "127.0.0.1", "8786": str(free_port()), "8787": str(free_port())}
     scheduler, dask_worker, worker = aimed("scaling: Dask", here).splitlines()
-    with closing(Site(tmp_path, database_url=cluster.new_database())) as site:
+    with closing(InlineSite(tmp_path, database_url=cluster.new_database())) as site:
         lines = f"{scheduler} --port {here['8786']}", f"{dask_worker.partition('#')[0]} --dashboard-address 127.0.0.1:0"
         started = [start([sys.executable, "-m", *line.split()], tmp_path) for line in lines]
         try:
-            server = site.serve("--no-worker")
+            server = site.serve_inline(worker=False)
             server.post("/ratings", world.ratings(viewers=6))
             [(arguments, settings)] = commands(worker, site)
             assert settings["dask_address"] == f"tcp://127.0.0.1:{here['8786']}"

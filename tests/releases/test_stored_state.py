@@ -32,8 +32,8 @@ def restore(unpacked, site):
     if url:
         options = "--no-owner", "--single-transaction", f"--dbname={url}"
         subprocess.run([postgres.find_programs() / "pg_restore", *options, source / "penchant.dump"], check=True)
-    site.run("migrate")
-    server, record = site.serve("--no-worker"), json.loads((source / "record.json").read_text())
+    site.run_inline("migrate")
+    server, record = site.serve_inline(worker=False), json.loads((source / "record.json").read_text())
     server.http.headers.update(bearer(record["keys"]["admin"]))
     return server, record
 
@@ -113,10 +113,10 @@ def test_writes_and_retrains_work_and_the_pin_and_the_hidden_item_hold(unpacked,
         assert hidden not in server.top("stranger", n=1000)
         return server.get("/recommend/viewer-0")["model_version"]
 
-    site.run("train")
+    site.run_inline("train")
     assert (live(), server.get("/models/1")["pinned"]) == (1, True)
     assert "pinned" in server.get("/models/3")["decision"]["reason"]
-    site.run("train", "--algorithm", "pmf", "--activate", "always")
+    site.run_inline("train", "--algorithm", "pmf", "--activate", "always")
     assert live() == 4
     server.post("/models/2/activate")
     assert live() == 2

@@ -12,10 +12,12 @@ from penchant.training import cluster as training
 from tests.operations.tools import halted_worker
 from tests.support import world
 from tests.support.dask import DaskCluster, fetch
-from tests.support.server import Site, wait_for
+from tests.support.inline import InlineSite
+from tests.support.server import wait_for
 
 ENDLESS = {"algorithm": "fm", "params": {"sweeps": 10_000}}
 LONG = {"algorithm": "fm", "params": {"sweeps": 40}}
+FINAL_FIT = "penchant_models.training.search.train"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,7 @@ def dask(running):
 
 @pytest.fixture
 def site(cluster, tmp_path):
-    made = Site(tmp_path, database_url=cluster.new_database())
+    made = InlineSite(tmp_path, database_url=cluster.new_database())
     yield made
     made.close()
 
@@ -54,12 +56,9 @@ def fill_with_everything(server):
     server.post("/ratings", rows + again)
 
 
-def trained_by(site, server, request, **settings):
-    worker = site.spawn("worker", **settings)
-    version = server.train(activate="always", **request)
-    assert worker.stop() == 0
-    assert "Traceback" not in worker.log
-    return site.load(version)
+def trained_here(site, server, request):
+    with site.working():
+        return site.load(server.train(activate="always", **request))
 
 
 def assert_same_fm(one, other):
@@ -69,10 +68,13 @@ def assert_same_fm(one, other):
 
 
 def test_three_workers_give_the_models_of_one_machine(site, dask):
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     fill_with_everything(server)
     request = {"params": {"epochs": 40}}
-    local, spread = trained_by(site, server, request), trained_by(site, server, request, dask_address=dask.address)
+    local, worker = trained_here(site, server, request), site.spawn("worker", dask_address=dask.address)
+    spread = site.load(server.train(activate="always", **request))
+    assert worker.stop() == 0
+    assert "Traceback" not in worker.log
 
     assert_same_fm(local, spread)
     assert len(spread.models["fm"].context_side.table)
@@ -91,7 +93,7 @@ def test_three_workers_give_the_models_of_one_machine(site, dask):
 
 
 def test_there_may_be_more_workers_than_users_or_items(site, dask):
-    server = site.serve(dask_address=dask.address)
+    server = site.serve_inline(dask_address=dask.address)
     server.rate("one", "only", 4)
     server.train()
     server.post("/ratings", [{"user": f"user-{n}", "item": "only", "rating": 1 + n % 5} for n in range(9)])
@@ -100,9 +102,9 @@ def test_there_may_be_more_workers_than_users_or_items(site, dask):
 
 
 def test_every_worker_reads_the_same_moment(site, dask):
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     world.fill(server)
-    before = trained_by(site, server, LONG)
+    before = trained_here(site, server, LONG)
     job = server.post("/train", LONG)
     with halted_worker(site, "penchant.training.snapshot.share_snapshot", dask_address=dask.address) as worker:
         server.post("/ratings", [row | {"rating": 6 - row["rating"]} for row in world.ratings(seed=1)])
@@ -111,19 +113,21 @@ def test_every_worker_reads_the_same_moment(site, dask):
         assert_same_fm(before, site.load(server.finish(job)["model_version"]))
 
 
+@pytest.mark.drill
 def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     world.fill(server)
-    local = trained_by(site, server, LONG)
-    site.spawn("worker", dask_address=dask.address)
+    local = trained_here(site, server, LONG)
     job = server.post("/train", LONG)
-    wait_for(lambda: server.get(f"/jobs/{job['id']}")["progress"] > 0.1)
-    dask.workers[1].kill()
-    job = server.finish(job)
+    with halted_worker(site, FINAL_FIT, dask_address=dask.address) as worker:
+        dask.workers[1].kill()
+        print(file=worker.stdin, flush=True)
+        job = server.finish(job)
     assert (job["status"], job["attempts"]) == ("succeeded", 2)
     assert_same_fm(local, site.load(job["model_version"]))
 
 
+@pytest.mark.drill
 def test_losing_the_scheduler_gives_a_retry_too(site, tmp_path):
     with closing(DaskCluster(tmp_path / "dask")) as dask:
         dask.grow_to(2)
@@ -135,6 +139,7 @@ def test_losing_the_scheduler_gives_a_retry_too(site, tmp_path):
     assert "was lost" in server.process.log
 
 
+@pytest.mark.drill
 def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(site, dask):
     server = site.serve(dask_address=dask.address)
     world.fill(server)
@@ -150,8 +155,9 @@ def test_a_job_shows_progress_and_can_be_cancelled_even_while_a_worker_hangs(sit
     assert server.train(algorithm="pmf") == 1
 
 
+@pytest.mark.drill
 def test_a_stopped_run_hands_its_job_back_without_waiting_for_the_workers(site, dask):
-    server, worker = site.serve("--no-worker"), site.spawn("worker", dask_address=dask.address)
+    server, worker = site.serve_inline(worker=False), site.spawn("worker", dask_address=dask.address)
     world.fill(server)
     path = f"/jobs/{server.post('/train', ENDLESS)['id']}"
     wait_for(lambda: server.get(path)["stage"] == "validating fm")
@@ -164,6 +170,7 @@ def test_a_stopped_run_hands_its_job_back_without_waiting_for_the_workers(site, 
     assert "Traceback" not in worker.log
 
 
+@pytest.mark.drill
 def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatch):
     def cut_off(dask_worker):
         dask_worker.rpc.connect = refuse

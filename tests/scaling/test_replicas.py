@@ -8,7 +8,8 @@ import pytest
 from obstore.store import S3Store
 
 from tests.support import seaweed, world
-from tests.support.server import Server, Site, free_port, wait_for
+from tests.support.inline import InlineSite
+from tests.support.server import Server, free_port, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def machine(s3, cluster, tmp_path):
     made = []
 
     def new():
-        made.append(Site(tmp_path / str(len(made)), **shared))
+        made.append(InlineSite(tmp_path / str(len(made)), **shared))
         return made[-1]
 
     yield new
@@ -55,7 +56,7 @@ def answering(server):
 
 def test_ratings_switches_rollbacks_and_pruning_reach_every_replica(machine):
     site = machine()
-    one, other = site.serve("--no-worker"), machine().serve("--no-worker")
+    one, other = site.serve_inline(worker=False), machine().serve("--no-worker")
     machine().spawn("worker")
     world.fill(one)
     first = one.train()
@@ -78,6 +79,7 @@ def test_ratings_switches_rollbacks_and_pruning_reach_every_replica(machine):
     assert len(list((site.settings["data_dir"] / "copies").iterdir())) == 2
 
 
+@pytest.mark.drill
 def test_replicas_ride_out_a_store_that_is_down(machine, s3):
     site = machine()
     server = site.serve()
@@ -85,7 +87,7 @@ def test_replicas_ride_out_a_store_that_is_down(machine, s3):
     first = server.train()
     assert answering(server) == first
     second = server.train(algorithm="pmf", activate="never")
-    machine().run("models", "activate", second)
+    machine().run_inline("models", "activate", second)
 
     with stalled(s3):
         assert answering(server) == first
@@ -104,14 +106,14 @@ def test_replicas_ride_out_a_store_that_is_down(machine, s3):
 
 def test_a_damaged_copy_is_fetched_again_and_a_damaged_original_is_refused(machine):
     site = machine()
-    server = site.serve()
+    server = site.serve_inline()
     world.fill(server)
     good = server.train()
     assert answering(server) == good
-    server.process.stop()
+    site.close()
     for copy in (site.settings["data_dir"] / "copies").glob("*/*.npy"):
         copy.write_bytes(b"damaged")
-    server = site.serve()
+    server = site.serve_inline()
     assert answering(server) == good
 
     bucket = S3Store.from_url(site.settings["artifacts_url"], client_options={"allow_http": True})
@@ -126,7 +128,7 @@ def test_a_damaged_copy_is_fetched_again_and_a_damaged_original_is_refused(machi
 
 def test_a_job_that_cannot_reach_the_store_says_so(machine, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
-    server = machine().serve()
+    server = machine().serve_inline()
     world.fill(server)
     job = server.finish(server.post("/train"))
     assert (job["status"], job["error"].startswith("the artifact store is unavailable: ")) == ("failed", True)

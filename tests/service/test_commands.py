@@ -10,20 +10,20 @@ from tests.support.server import wait_for
 
 
 def test_migrations_equal_the_schema(site):
-    site.run("migrate")
+    site.run_inline("migrate")
     with site.database().connect() as conn:
         assert compare_metadata(MigrationContext.configure(conn), metadata) == []
 
 
-def test_commands_agree_with_the_routes(trained, shared):
-    site, _ = shared
-    assert json.loads(site.run("recommend", "drama-fan-2", "--json").stdout) == trained.get("/recommend/drama-fan-2")
-    assert "Drama " in site.run("recommend", "drama-fan-2", "--explain", "--where", "year>2000").stdout
+def test_commands_agree_with_the_routes(trained, trained_site):
+    run = trained_site.run_inline
+    assert json.loads(run("recommend", "drama-fan-2", "--json").stdout) == trained.get("/recommend/drama-fan-2")
+    assert "Drama " in run("recommend", "drama-fan-2", "--explain", "--where", "year>2000").stdout
     version = trained.get("/stats")["model_version"]
-    site.run("models", "activate", version)
-    assert "pinned" in site.run("models", "list").stdout
-    site.run("models", "unpin")
-    assert json.loads(site.run("models", "list", "--json").stdout) == trained.get("/models")
+    run("models", "activate", version)
+    assert "pinned" in run("models", "list").stdout
+    run("models", "unpin")
+    assert json.loads(run("models", "list", "--json").stdout) == trained.get("/models")
     assert not trained.get(f"/models/{version}")["pinned"]
 
 

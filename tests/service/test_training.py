@@ -60,15 +60,18 @@ def test_a_failed_job_says_why_and_the_live_version_serves_on(trained):
     assert live(trained) == first
 
 
-def test_a_diverging_run_never_goes_live(trained):
-    first = live(trained)
-    job = trained.finish(trained.post("/train", {"algorithm": "pmf", "params": {"learning_rate": 100}}))
-    assert live(trained) == first
-    if job["status"] == "succeeded":
-        assert not trained.get(f"/models/{job['model_version']}")["decision"]["accepted"]
-        assert trained.post(f"/models/{job['model_version']}/activate")["active"]
-    else:
-        assert "learning" in job["error"]
+def test_a_diverging_run_fails_with_advice_and_publishes_nothing(trained):
+    request = {"algorithm": "pmf", "params": {"learning_rate": 100, "regularization": 100}}  # each step overshoots zero
+    job = trained.finish(trained.post("/train", request))
+    assert (job["status"], "try a lower learning_rate" in job["error"]) == ("failed", True)
+    assert [version["version"] for version in trained.get("/models")["models"]] == [live(trained)] == [1]
+
+
+def test_a_wild_but_finite_run_is_refused_and_goes_live_only_by_hand(trained):
+    wild = trained.train(algorithm="pmf", params={"learning_rate": 100, "regularization": 0})
+    assert (live(trained), trained.get(f"/models/{wild}")["decision"]["accepted"]) == (1, False)
+    assert trained.post(f"/models/{wild}/activate")["active"]
+    assert live(trained) == wild
 
 
 def test_a_crippled_candidate_is_refused_on_unchanged_data_but_an_honest_choice_is_not(trained):
@@ -102,11 +105,11 @@ def test_bad_training_requests_are_named(server):
 
 
 def test_a_queued_job_can_be_cancelled_and_the_command_runs_the_rest(site):
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     world.fill(server)
     job = server.post("/train")
     assert server.call("DELETE", f"/jobs/{job['id']}")["status"] == "cancelled"
-    printed = site.run("train").stdout
+    printed = site.run_inline("train").stdout
     assert all(name in printed for name in ("RMSE", "cpmf", "baseline"))
     assert [job["status"] for job in server.get("/jobs")["jobs"]] == ["succeeded", "cancelled"]
     assert "succeeded" in server.refused(409, "DELETE", f"/jobs/{job['id'] + 1}")
@@ -127,7 +130,7 @@ def test_hidden_items_and_scores_survive_a_swap_a_restart_and_a_rollback(site):
     assert server.process.stop() == 0
 
     assert "0 to 6" in site.run("serve", check=False, rating_max=10).stderr
-    server = site.serve("--no-worker")
+    server = site.serve_inline(worker=False)
     assert server.get("/recommend/horror-fan-0", n=100) == before
     server.post(f"/models/{first}/activate")
     assert not {hidden, deleted} & set(server.top("horror-fan-0", n=100))

@@ -22,8 +22,8 @@ def find_programs():
 
 
 class Cluster:
-    def __init__(self, programs):
-        self.programs, self.port = programs, free_port()
+    def __init__(self, programs, options=""):
+        self.programs, self.port, self._options = programs, free_port(), options
         self.folder = Path(tempfile.mkdtemp(prefix="penchant-postgres-"))
         self._numbers = itertools.count()
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
@@ -33,7 +33,7 @@ class Cluster:
         self.start()
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k ''"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' {self._options}"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
 
     def stop(self, mode="fast"):
@@ -46,10 +46,12 @@ class Cluster:
     def url(self, database):
         return f"postgresql://penchant:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, copy_of=None):
+        """Its URL. `copy_of` is the URL of a database to which nobody is connected."""
+        template = copy_of.rpartition("/")[2] if copy_of else "template1"
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as conn:
-            conn.execute(f"CREATE DATABASE {name}")
+            conn.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _run(self, program, *arguments):

@@ -20,20 +20,27 @@ from penchant.store.database import Database
 PATIENCE = 300  # the first start compiles the kernels
 
 _numbers = itertools.count()
+_reserved = []
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays this process's own, so that tests in parallel cannot be given the same one.
+
+    Linux gives a bound port to nobody who asks for any port. As long as its socket does not listen, a server that
+    names the port and sets SO_REUSEADDR, as servers do, can still use it.
+    """
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def wait_for(condition, seconds=PATIENCE):
     """The condition's first truthy value."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.005
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(pause := min(1.5 * pause, 0.05))
     return value
 
 
@@ -44,6 +51,11 @@ def start(command, folder, environment=None):
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         words = list(map(str, command))
         return Process(subprocess.Popen(words, env=environment, cwd=folder, start_new_session=True, **streams), log)
+
+
+def http_client(url, **options):
+    """For plain HTTP. Loading the certificate authorities would take longer than most tests do."""
+    return httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False, verify=False, **options)
 
 
 def in_path(name):
@@ -64,15 +76,17 @@ class Site:
         own = self.settings | settings
         return inherited | {f"PENCHANT_{name.upper()}": str(value) for name, value in own.items() if value is not None}
 
-    def database(self):
-        return Database(Settings(_env_file=None, **self.settings))
+    def configured(self, **settings):
+        own = self.settings | settings
+        return Settings(_env_file=None, **{name: value for name, value in own.items() if value is not None})
+
+    def database(self, **settings):
+        return Database(self.configured(**settings))
 
     def load(self, version):
         """That version's models."""
         with contextlib.closing(self.database()) as db:
-            return open_artifacts(Settings(_env_file=None, **self.settings)).verify(
-                db.peek(versions.locate, version).artifact
-            )
+            return open_artifacts(self.configured()).verify(db.peek(versions.locate, version).artifact)
 
     def run(self, *arguments, check=True, stdin=None, **settings):
         """Runs a command to its end."""
@@ -123,12 +137,15 @@ class Process:
 
 
 class Server:
-    """`http` is a plain client. The other methods insist on success and return the JSON."""
+    """`http` is a plain client. The other methods insist on success and return the JSON.
+
+    `process` is None if the server runs inside the test, where pytest shows its log.
+    """
 
     def __init__(self, process, url, key=None):
         self.process, self.url = process, url
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+        self.http = http_client(url, headers=headers)
 
     def is_ready(self):
         assert self.process.popen.poll() is None, self.process.log
@@ -137,7 +154,9 @@ class Server:
 
     def call(self, method, path, body=None, **query):
         answer = self.http.request(method, path, json=body, params=query or None)
-        assert answer.is_success, self.process.log[-3000:] if answer.status_code == 500 else answer.text
+        assert answer.is_success, (
+            self.process.log[-3000:] if self.process and answer.status_code == 500 else answer.text
+        )
         return answer.json()
 
     def get(self, path, **query):
