@@ -108,7 +108,10 @@ def test_the_readmes_imports_work(sqlite_site):
 
 
 def test_the_recipes_work(demo, tmp_path):
-    lists = [answer["items"] for answer in run_calls("docs/recipes.md", demo, tmp_path) if "items" in answer]
+    answers = list(run_calls("docs/recipes.md", demo, tmp_path))
+    for job in (answer for answer in answers if "status" in answer):
+        demo.http.delete(f"/jobs/{job['id']}")  # or the next test would wait for it
+    lists = [answer["items"] for answer in answers if "items" in answer]
     assert lists
     assert all(lists)
 

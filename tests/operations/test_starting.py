@@ -53,9 +53,9 @@ def test_a_file_that_is_no_database_is_explained_and_left_alone(sqlite_site):
 
 
 def test_the_data_folder_is_private(site):
-    server = site.serve("--no-worker")
+    server = site.serve()
     server.rate("ada", "alien", 5)
-    site.run("train")
+    server.train()
     folder = site.settings["data_dir"]
     assert list(folder.glob("artifacts/*/*.npy"))
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in [folder, *folder.rglob("*")]} == {0}

@@ -16,7 +16,7 @@ from tests.support.inline import InlineSite
 from tests.support.server import wait_for
 
 ENDLESS = {"algorithm": "fm", "params": {"sweeps": 10_000}}
-LONG = {"algorithm": "fm", "params": {"sweeps": 40}}
+SHORT = {"algorithm": "fm", "params": {"sweeps": 8}}
 FINAL_FIT = "penchant_models.training.search.train"
 
 
@@ -104,8 +104,8 @@ def test_there_may_be_more_workers_than_users_or_items(site, dask):
 def test_every_worker_reads_the_same_moment(site, dask):
     server = site.serve_inline(worker=False)
     world.fill(server)
-    before = trained_here(site, server, LONG)
-    job = server.post("/train", LONG)
+    before = trained_here(site, server, SHORT)
+    job = server.post("/train", SHORT)
     with halted_worker(site, "penchant.training.snapshot.share_snapshot", dask_address=dask.address) as worker:
         server.post("/ratings", [row | {"rating": 6 - row["rating"]} for row in world.ratings(seed=1)])
         server.call("DELETE", "/users/horror-fan-0")
@@ -117,8 +117,8 @@ def test_every_worker_reads_the_same_moment(site, dask):
 def test_losing_a_worker_gives_a_clean_retry_and_the_same_model(site, dask):
     server = site.serve_inline(worker=False)
     world.fill(server)
-    local = trained_here(site, server, LONG)
-    job = server.post("/train", LONG)
+    local = trained_here(site, server, SHORT)
+    job = server.post("/train", SHORT)
     with halted_worker(site, FINAL_FIT, dask_address=dask.address) as worker:
         dask.workers[1].kill()
         print(file=worker.stdin, flush=True)

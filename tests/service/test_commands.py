@@ -34,7 +34,8 @@ def test_mistakes_get_a_message_and_create_nothing(sqlite_site):
         (["serve", "--host", "0.0.0.0"], {}, "PENCHANT_ADMIN_KEY"),
         (["serve"], {"train_effort": "huge"}, "PENCHANT_TRAIN_EFFORT"),
     ]:
-        done = sqlite_site.run(*arguments, check=False, **settings)
+        run = sqlite_site.run if arguments[0] == "serve" else sqlite_site.run_inline
+        done = run(*arguments, check=False, **settings)
         assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
     assert not sqlite_site.settings["data_dir"].exists()
 
@@ -45,7 +46,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_demos_printed_calls_work_and_it_leaves_real_data_alone(sqlite_site):
-    server = sqlite_site.serve("--demo")
+    server = sqlite_site.serve("--demo", "--no-worker")
     wait_for(lambda: "Ctrl-C" in server.process.log)
     calls = [line.strip() for line in server.process.log.splitlines() if line.startswith("  curl")]
     answers = [json.loads(subprocess.check_output(f"{call} -sS --fail --noproxy '*'", shell=True)) for call in calls]

@@ -117,14 +117,15 @@ def test_a_queued_job_can_be_cancelled_and_the_command_runs_the_rest(site):
 
 
 def test_hidden_items_and_scores_survive_a_swap_a_restart_and_a_rollback(site):
-    server = site.serve(rating_min=0, rating_max=6)
+    server = site.serve("--no-worker", rating_min=0, rating_max=6)
     world.fill(server)
-    first = server.train(params={"rank": 5, "seed": 3})
-    hidden, deleted = server.top("horror-fan-0", n=2)
-    job = server.post("/train", {"activate": "always"})
-    server.call("PATCH", f"/items/{hidden}", {"hidden": True})
-    server.call("DELETE", f"/items/{deleted}", purge=True)
-    server.finish(job)
+    with site.working():
+        first = server.train(params={"rank": 5, "seed": 3})
+        hidden, deleted = server.top("horror-fan-0", n=2)
+        job = server.post("/train", {"activate": "always"})
+        server.call("PATCH", f"/items/{hidden}", {"hidden": True})
+        server.call("DELETE", f"/items/{deleted}", purge=True)
+        server.finish(job)
     before = server.get("/recommend/horror-fan-0", n=100)
     assert not {hidden, deleted} & {entry["item"] for entry in before["items"]}
     assert server.process.stop() == 0
