@@ -3,11 +3,12 @@
 import pkgutil
 import sys
 
+from penchant import worker
 from penchant.cli import main
 
 owner_name, _, name = sys.argv[1].rpartition(".")
 owner = pkgutil.resolve_name(owner_name)
-original = getattr(owner, name)
+original, work = getattr(owner, name), worker.work
 
 
 def halting(*arguments, **options):
@@ -17,6 +18,12 @@ def halting(*arguments, **options):
     return original(*arguments, **options)
 
 
-setattr(owner, name, halting)
+def armed(*arguments):
+    """Only now, because the warm-up calls some of the same functions as a job."""
+    setattr(owner, name, halting)
+    work(*arguments)
+
+
+worker.work = armed
 sys.argv[1] = "worker"
 main()

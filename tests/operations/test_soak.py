@@ -1,19 +1,23 @@
 import random
 import statistics
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.operations.tools import Load, children, entries, size
+from tests.operations.tools import children, entries, size
 from tests.support import world
-from tests.support.server import wait_for
 
 pytestmark = pytest.mark.drill
 
 USERS = 2000
-ROUNDS, REQUESTS = 20, 100  # the least retrains, each with a sample of memory, and the least requests between two
+# A round is a retrain beside so many requests, and then a sample of memory. As the requests are counted and not timed,
+# the data grows by the same amount on a slow machine as on a quick one.
+ROUNDS, REQUESTS = 20, size(100, 3000)
 
 
 def mixed(http, number):
@@ -49,21 +53,21 @@ def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(trained_site)
     server = trained_site.serve(auto_train=True, cache_megabytes=8)
     server.train()
     processes = [psutil.Process(server.process.popen.pid), *children(server, "--supervised")]
-    samples, end = [], time.monotonic() + size(0, 600)
-    with Load(server, mixed, pause=0.005) as load:
+    samples, outcomes, end = [], Counter(), time.monotonic() + size(0, 600)
+    with ThreadPoolExecutor(4) as pool:
         while time.monotonic() < end or len(samples) < ROUNDS:
-            server.train(activate="always")
-            load.wait(200, REQUESTS)
+            job, first = server.post("/train", {"activate": "always"}), outcomes.total()
+            outcomes.update(pool.map(partial(mixed, server.http), range(first, first + REQUESTS)))
+            assert server.finish(job)["status"] == "succeeded"
             samples.append([process.memory_info().rss / 2**20 for process in processes])
-            time.sleep(size(0, 5))
     # A version is too small for its leak to show in the resident size, so they are counted too.
-    wait_for(lambda: 0 < len(mapped_versions(processes[0])) < ROUNDS / 2, 30)
+    assert 0 < len(mapped_versions(processes[0])) < ROUNDS / 2
     assert len(mapped_versions(processes[1])) < ROUNDS / 2
     quarter = len(samples) // 4
     for name, series in zip(("API", "worker"), zip(*samples, strict=True), strict=True):
         early, late = statistics.median(series[quarter : 2 * quarter]), statistics.median(series[-quarter:])
         print(f"{name}: {early:.0f} MiB in the second quarter, {late:.0f} MiB in the last")
         assert late < 1.1 * early
-    print(dict(load.outcomes), server.get("/stats"))
-    assert set(load.outcomes) == {200}
+    print(dict(outcomes), server.get("/stats"))
+    assert set(outcomes) == {200}
     assert {entry["level"] for entry in entries(server.process)} == {"info"}
