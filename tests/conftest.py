@@ -8,7 +8,6 @@ import hypothesis
 import pytest
 
 from penchant.serving import registry
-from penchant.store.digits import whole_numbers
 from penchant_models.recommender import warm_up_serving
 from penchant_models.training.run import warm_up_training
 from tests.support import postgres, world
@@ -40,7 +39,6 @@ def compiled_kernels(tmp_path_factory):
             fcntl.flock(lock, fcntl.LOCK_EX)
             warm_up_training()
             warm_up_serving()
-            whole_numbers("0")
 
 
 @pytest.fixture(autouse=True)
