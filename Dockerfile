@@ -17,7 +17,8 @@ ENV PATH=/opt/penchant/bin:$PATH \
 USER 10001
 WORKDIR /home/penchant
 # Compiles the kernels for the builder's CPU. On another kind, a container compiles its own as it starts.
-RUN python -c "from penchant_models import selection; selection.warm_up(training=True)"
+RUN python -c "from penchant_models.training.run import warm_up_training; warm_up_training()" \
+ && python -c "from penchant_models.recommender import warm_up_serving; warm_up_serving()"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=5m \

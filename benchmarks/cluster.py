@@ -8,7 +8,7 @@ from typing import NamedTuple
 from benchmarks.accuracy import Judge
 from benchmarks.data import generate, store
 from benchmarks.growth import SIZES
-from benchmarks.memory import most_kept, peak_bytes, peak_until_exit, watch_shelves
+from benchmarks.memory import most_kept, peak_bytes, peak_until_exit, watch_actors
 from benchmarks.report import duration, megabytes, row, table, timed
 from penchant.schemas.training import TrainRequest
 from penchant.store import jobs
@@ -78,7 +78,7 @@ def _train(site: Site, workers: int, small: Site, training: Callable[[Site, str 
         small.run("train", dask_address=dask.address)  # loads the kernels
         pids = dask.client.run(os.getpid).values()
         idle = [peak_bytes(pid) for pid in pids]
-        dask.client.run(watch_shelves)
+        dask.client.run(watch_actors)
         found = timed(lambda: training(site, dask.address))
         kept = dask.client.run(most_kept).values()
         return Run(*found, max(kept), max(peak_bytes(pid) - before for pid, before in zip(pids, idle, strict=True)))

@@ -5,7 +5,7 @@ import re
 import time
 from pathlib import Path
 
-from penchant.training.actor import PartitionActor
+from penchant.training.actor import ROOT, PartitionActor
 from tests.support.server import Process
 
 _kept = [0]
@@ -26,15 +26,16 @@ def peak_until_exit(process: Process) -> int:
     return peak
 
 
-def watch_shelves() -> None:
-    """On a Dask worker: weighs the arrays on the shelf whenever something is added to it."""
+def watch_actors() -> None:
+    """On a Dask worker: weighs the arrays that the actor holds whenever it is given another value to keep."""
     call = PartitionActor.call
 
-    def weighing(shelf: PartitionActor, *message: object) -> object:
-        before, result = set(shelf._values), call(shelf, *message)
-        if shelf._values.keys() - before:
+    def weighing(actor: PartitionActor, *message: object) -> object:
+        before, result = set(actor._values), call(actor, *message)
+        if actor._values.keys() - before:
             buffers: list[pickle.PickleBuffer] = []
-            pickle.dumps(list(shelf._values.values()), 5, buffer_callback=buffers.append)
+            values = [value for name, value in actor._values.items() if name != ROOT]
+            pickle.dumps(values, 5, buffer_callback=buffers.append)
             _kept.append(sum(buffer.raw().nbytes for buffer in buffers))
         return result
 

@@ -50,6 +50,13 @@ def test_no_secret_has_a_default(secret):
     assert set(re.findall(rf"\$\{{{secret}(..)", COMPOSE)) == {":?"}
 
 
+def test_the_images_build_steps_run():
+    steps = re.findall(r'(?:RUN|&&) python -c "(.+)"', DOCKERFILE)
+    assert steps
+    for step in steps:
+        exec(step)
+
+
 def test_the_services_start_in_order_train_and_serve(own_cluster, sqlite_site):
     site, port = sqlite_site, str(free_port())
     secrets = make_secrets(site.folder)

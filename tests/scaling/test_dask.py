@@ -182,6 +182,7 @@ def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatc
         dask_worker.memory_manager.memory_pause_fraction = share
 
     monkeypatch.setattr(training, "RESTART_SECONDS", 0)
+    monkeypatch.setattr(training, "WAIT_SECONDS", 5)
     first = sorted(dask.client.nthreads())[:1]
     with training.executors(dask.address, lambda: None) as hosts:
         dask.client.run(cut_off, workers=first)
@@ -191,7 +192,6 @@ def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatc
         finally:
             dask.client.run(lambda dask_worker: delattr(dask_worker.rpc, "connect"), workers=first)
 
-    monkeypatch.setattr(training, "WAIT_SECONDS", 2)
     dask.client.run(pause, share=1e-9, workers=first)
     try:
         wait_for(lambda: dask.client.scheduler_info()["workers"][first[0]]["status"] == "paused")

@@ -35,7 +35,7 @@ class InlineSite(Site):
         """The API on a thread, with a real socket. The worker runs the jobs that are asked for, and no others."""
         configured = self.configured(**settings)
         schema.migrate(configured).close()
-        url = self._running.enter_context(_listening(app.create(configured)))
+        url = self._running.enter_context(listening(app.create(configured)))
         server = Server(None, url, (self.settings | settings).get("admin_key"))
         self._running.callback(server.http.close)
         if worker:
@@ -90,7 +90,7 @@ class InlineSite(Site):
 
 
 @contextmanager
-def _listening(application):
+def listening(application):
     """Gives the URL. A request that comes before the server has started waits on the socket."""
     options = {"lifespan": "on", "ws": "none", "log_config": None, "access_log": False, "proxy_headers": False}
     server = uvicorn.Server(uvicorn.Config(application, timeout_keep_alive=600, timeout_graceful_shutdown=1, **options))

@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 from penchant import limits
 from penchant.console import charts
 from penchant.schemas.files import Dates
+from penchant_models.config import Choice
 
 COOKIE = "penchant_sign_in"
 STATIC = Path(__file__).with_name("static")
@@ -57,5 +58,6 @@ _TEMPLATES.globals.update(
     cookie=COOKIE,
     charts=charts,
     date_forms=get_args(Dates),
+    algorithms=[name for name in get_args(Choice) if name != "auto"],
     static_digest=hashlib.sha256(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir()))).hexdigest()[:12],
 )

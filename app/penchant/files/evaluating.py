@@ -12,7 +12,6 @@ from penchant.files.staging import Progress, StagedFile
 from penchant.schemas.files import ImportOptions, ImportSummary
 from penchant_models.data import Dataset, IdMap, Ratings, Scale
 from penchant_models.rating_keys import parse_context
-from penchant_models.training.run import Progress
 
 
 def dataset(path: Path, options: ImportOptions, progress: Progress = lambda *_: None) -> tuple[Dataset, ImportSummary]:

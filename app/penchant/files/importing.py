@@ -21,7 +21,6 @@ from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 from penchant.store import bulk, edits, items, state, users
 from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
-from penchant_models.training.run import Progress
 
 PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}  # a transaction's: more is quicker, but others wait
 SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import

@@ -20,7 +20,7 @@ _NO_BODY = {"type": "missing", "loc": ("body",), "msg": "Field required"}
 
 
 def install(route: APIRoute, guard: Callable[[Handler, Request], Awaitable[Response]]) -> None:
-    """If the endpoint is a coroutine of the request, the path's parameters and at most one required body."""
+    """Takes effect if its endpoint is async and takes only the request, path parameters and a body."""
     takes, handle = route.dependant, partial(_handle, route)
     known = {takes.request_param_name, *(field.name for field in takes.path_params + takes.body_params[:1])}
 

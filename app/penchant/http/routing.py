@@ -21,7 +21,7 @@ from penchant.store.database import Database
 
 PathId = Annotated[str, AfterValidator(check_id)]
 
-SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # never refused to make room for large ones
+SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # a body this small is taken even when memory is short
 _waiting: set["Call"] = set()  # what this process has taken on and not yet answered
 
 

@@ -25,7 +25,7 @@ from penchant_models.recommender import Recommender
 
 log = logging.getLogger(__name__)
 
-LOADED_VERSIONS = 3  # more spares reloads when versions are compared, but each follows every change of an item
+LOADED_VERSIONS = 3  # kept in memory: more avoids reloads, but each must be updated whenever an item changes
 RETRY_SECONDS = 5
 # Before the first model, popularity comes from a scan of the ratings. A slow scan is repeated less often.
 QUICK_SCAN_SECONDS = 0.05

@@ -22,7 +22,7 @@ ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
 
 class Rendered(NamedTuple):
     body: bytes
-    source: str | None  # of its entries
+    source: str | None  # the `source` of the list's entries, for the metrics
 
 
 class StampedCache(Generic[Value]):

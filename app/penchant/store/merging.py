@@ -30,9 +30,9 @@ class Merged(NamedTuple):
 
 
 def merge(rows: Arrivals, stored: Mapping[Key, Value]) -> Merged:
-    """`stored` holds every rating in the table that the rows could meet."""
+    """`stored` holds every rating in the table that has the key of one of the rows."""
     keys = list(zip(rows.users, rows.items, rows.contexts, strict=True))
-    if not stored and len(set(keys)) == len(keys):  # no row meets another
+    if not stored and len(set(keys)) == len(keys):  # every key is new
         return Merged(rows[:5], {}, [Written(created=size) for size in rows.sizes])
     current, written = dict(stored), []
     for start, stop in pairwise(accumulate(rows.sizes, initial=0)):

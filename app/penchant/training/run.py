@@ -29,7 +29,7 @@ from penchant_models.training.run import fit
 log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 0.3  # between writes of the progress, which also bounds how late a cancellation is noticed
-SAME_DATA = 0.01  # the share of the ratings that may have changed
+SAME_DATA = 0.01  # two versions count as trained on the same data if at most this share of it has changed
 READING_SHARE, FITTING_SHARE = 0.05, 0.9
 
 

@@ -8,11 +8,11 @@ from penchant.store import jobs, state, versions
 from penchant.store.database import Database
 from penchant.training.run import usable
 
-ENOUGH_CHANGE = 0.05  # as a share of the ratings: less keeps the model fresher, and the worker busier
-ENOUGH_SECONDS = 600  # the same trade, for a trickle of changes
-QUIET_SECONDS = 1  # a burst of writes is left to end first,
-PATIENCE_SECONDS = 60  # but not for longer than this, or a few seconds for the first model
-FIRST_PATIENCE_SECONDS = 5
+# A retrain is due once this share of the ratings has changed, or this long after the last one if anything has.
+# Lower values keep the model fresher, and the worker busier.
+ENOUGH_CHANGE, ENOUGH_SECONDS = 0.05, 600
+QUIET_SECONDS = 1  # a retrain that is due waits for this long a pause in the writes, so as not to start in mid-import
+PATIENCE_SECONDS, FIRST_PATIENCE_SECONDS = 60, 5  # the longest wait for that pause; the second is for the first model
 VERIFY_SECONDS = 60  # between checks of the live artifact, each of which reads all of it
 
 

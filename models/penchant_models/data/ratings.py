@@ -1,4 +1,4 @@
-"""Ids, ratings and features, as the models take them."""
+"""Ratings as arrays, grouped by user."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ _QUANTILES: Floats = ndtri((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 def draw_gaussians(like: Floats, noise: GaussianStream, first: int = 0) -> Floats:
-    """For the rows of a padded table from `first` on. With no noise, there are no rows.
+    """Noise in the shape of `like`, which holds a table's rows from row `first` on. Empty if `noise` is None.
 
     Each value looks up 16 random bits. On sparse data NumPy's own generator would take a third of a sweep.
     """

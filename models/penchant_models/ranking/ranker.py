@@ -34,7 +34,7 @@ class Ranker:
     content: Content
     levels: Levels
     counts: Floats  # the ratings of each trained item, then 0 for any added one
-    traits: Floats  # likewise, × TRAITS
+    traits: Floats  # a row of TRAITS values for each of the same
     prior: Prior
     blend: Blend
 

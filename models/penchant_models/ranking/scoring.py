@@ -21,9 +21,10 @@ from penchant_models.ranking.ranker import Ranker
 from penchant_models.ranking.top_k import EVERYTHING, Shortlist
 from penchant_models.rating.model import RatingModel
 
-AVERSION = 6.0  # for a user with only dislikes, their twins keep e^-6 of their scores; more also buries near misses
-ROUNDING = 1e-6  # by which the link, in float32, may fail to rise
-OBJECT_BYTES = 1500  # of a taste, beside its arrays' contents
+# For a user with only dislikes, an item just like those keeps e^-6 of its score. More also buries less similar items.
+AVERSION = 6.0
+ROUNDING = 1e-6  # slack for float32, in which a higher score can round to a lower rating
+OBJECT_BYTES = 1500  # the memory that a taste takes beside its arrays' contents
 _NO_MATCHES = np.empty(0, np.float32)
 
 
@@ -50,7 +51,10 @@ def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
 
 
 def _aversion(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Floats | None:
-    """The direction of the disliked items, if most were. The rating model alone takes any choice for interest."""
+    """Points towards the items that a user disliked, if they disliked many.
+
+    Without it such a user would get more of the same, because the rating model reads any rating as interest.
+    """
     disliked = ratings.items[(ratings.values <= ranker.levels.disliked) & (ratings.items >= 0)]
     excess = (len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)
     return AVERSION * excess**2 * similarity.direction(model, disliked) if excess > 0 else None

@@ -32,7 +32,11 @@ _NO_TABLE = np.zeros((0, 0), np.float32)
 
 
 class FoldIn(Frozen):
-    """How a user's ratings are weighed. Variances are in units of the ratings' own; age counts distinct times."""
+    """How a user's ratings are weighed. Variances are relative to that of all the ratings.
+
+    A rating's age is the number of distinct timestamps after it. A user's habits are figures such as their mean and
+    their share of top ratings; they turn a score f into f × (1 + stretch·habits) + lift·habits.
+    """
 
     history_power: float = Field(0.5, description="The rated items' implicit vectors add up with weight n^-power")
     shortest: int = Field(1, ge=1, description="A shorter history than training saw takes this n")
@@ -40,7 +44,7 @@ class FoldIn(Frozen):
     noise: float = Field(0.8, gt=0, description="The variance of a typical user's errors")
     noise_weight: float = Field(10, gt=0, description="How many of the user's own ratings that guess is worth")
     adaptation: float = Field(0, ge=0, le=1, description="How far the user's own noise sets the trust in their ratings")
-    novice: float = Field(5, ge=0, description="The length of history that tells half of what a long one does")
+    novice: float = Field(5, ge=0, description="The prior is wider for histories shorter than about this")
     shrinkage: float = Field(1, gt=0, description="A factor on the prior precision of the user's factors")
     bias_shrinkage: float = Field(1, gt=0, description="The same for the user's bias")
     doubt: float = Field(1, ge=0, description="A factor on the variances of the item vectors")
@@ -49,8 +53,8 @@ class FoldIn(Frozen):
     fade: float = Field(0.05, ge=0, le=1, description="The share of the drift that each new rating forgets")
     carry: float = Field(0.7, ge=0, description="The share of the latest drift that predictions keep")
     echo: float = Field(0, ge=0, description="The variance of a user's own view of one item, over the noise's")
-    lift: list[float] = Field([], max_length=folding.HABITS, description="What each habit adds to the user's scores")
-    stretch: list[float] = Field([], max_length=folding.HABITS, description="What each adds to their multiplier")
+    lift: list[float] = Field([], max_length=folding.HABITS, description="The habits' weights in the added term")
+    stretch: list[float] = Field([], max_length=folding.HABITS, description="Their weights in the factor")
 
 
 class Posterior(NamedTuple):

@@ -39,8 +39,8 @@ def judge(
     """Refuses a candidate that is not finite, or clearly worse than the baseline or the live version.
 
     `fresh` marks the ratings that were stored well after the live version's snapshot. The live version trained on the
-    others, so only held-out fresh ratings can compare the two. If it had practically the `same_data`, its own figures
-    from validation can.
+    others, so only held-out fresh ratings can compare the two. If both had practically the `same_data`, their
+    validation figures are compared as well.
     """
     if not all(model.is_finite() for model in candidate.models.values()):
         return Decision(accepted=False, reason="its arrays are not finite")
@@ -49,7 +49,7 @@ def judge(
         validation = candidate.validation
         for name, holdout, rival in _rivals(validation, live, data, fresh):
             rivals.append(name)
-            # The final fit has seen the judged ratings. That favours it, so it is broken if it still loses.
+            # The final fit has trained on these ratings, so it should win easily. If it loses, the fit went wrong.
             for fitted in (validation, candidate):
                 ours = Contender(fitted.model, fitted.ranker, holdout)
                 if fault := _worse_ratings(ours, rival) or _worse_lists(ours, rival):

@@ -31,7 +31,7 @@ SHARES = {"fm": 10.0, "cpmf": 2.0, "pmf": 1.5, "baseline": 0.3, "ranker": 3.0}  
 
 
 class Validation(NamedTuple):
-    """What the served model, the baseline and the ranker were before they saw the held-out rows. It is not saved."""
+    """The split, and the models as they were fitted without its held-out rows. The gate uses them; none is saved."""
 
     split: Split
     model: RatingModel
