@@ -38,7 +38,14 @@ class Busy(PenchantError):
 
 
 class Unavailable(PenchantError):
+    """The cause may name hosts and files, so it is a note, which the log and the commands show and answers do not."""
+
     status = 503
+
+    def __init__(self, message: str, cause: object = None) -> None:
+        super().__init__(message)
+        if cause:
+            self.add_note(str(cause).partition("\n")[0])
 
 
 class ClusterFault(PenchantError):

@@ -94,7 +94,7 @@ class Bucket(Artifacts):
             with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.folder) as scratch:
                 yield Path(scratch)
         except OSError as error:
-            raise StoreDown(error) from error
+            raise StoreDown("the artifact store is unavailable", error) from error
 
 
 @contextmanager
@@ -104,4 +104,4 @@ def _reaching() -> Iterator[None]:
     except FileNotFoundError as error:
         raise ArtifactError(f"not found in the bucket: {str(error).splitlines()[0]}") from error
     except (BaseError, OSError) as error:
-        raise StoreDown(error) from error
+        raise StoreDown("the artifact store is unavailable", error) from error

@@ -17,10 +17,6 @@ STRAY_SECONDS = 3600  # an unrecorded artifact this old was left by a killed wor
 class StoreDown(Unavailable):
     """Unlike a damaged artifact, this passes by itself."""
 
-    def __init__(self, cause: Exception) -> None:
-        super().__init__("the artifact store is unavailable")
-        self.add_note(str(cause).partition("\n")[0])
-
 
 class Artifacts:
     def __init__(self, folder: Path) -> None:

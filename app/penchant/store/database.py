@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -25,6 +25,7 @@ ATTEMPTS = 10
 # PostgreSQL's codes for a lost race: foreign key, unique key, serialisation, deadlock.
 _RACES = {"23503", "23505", "40001", "40P01"}
 _NO_PRIVILEGE = "42501"
+_DOWN = "the database is unavailable"
 # Without these, a host that vanishes keeps a request waiting for hours. The URL's own parameters outrank them.
 _POSTGRESQL_DEFAULTS = {
     "connect_timeout": "5",
@@ -46,15 +47,7 @@ _SQLITE_PRAGMAS = (
 )
 
 
-class _Outage(Unavailable):
-    """The cause may name hosts and files, so it is a note, which the log and the commands show and answers do not."""
-
-    def __init__(self, cause: object, summary: str = "the database is unavailable") -> None:
-        super().__init__(summary)
-        self.add_note(str(cause).partition("\n")[0])
-
-
-class _Retry(_Outage):
+class _Retry(Unavailable):
     """Nothing was committed, and another try may well succeed."""
 
 
@@ -143,7 +136,7 @@ class Database:
                 except driver.Error as error:  # from the driver's own cursor, which SQLAlchemy does not watch
                     if self.engine.dialect.is_disconnect(error, conn.connection.dbapi_connection, None):
                         conn.invalidate()
-                        raise _Retry(error) from error
+                        raise _Retry(_DOWN, error) from error
                     raise
         except exc.TimeoutError as error:
             raise Unavailable("every database connection is busy") from error
@@ -151,7 +144,7 @@ class Database:
             cause = getattr(error, "orig", error)
             code = getattr(cause, "sqlstate", None)
             if code in _RACES or getattr(error, "connection_invalidated", False):
-                raise _Retry(cause) from error
+                raise _Retry(_DOWN, cause) from error
             # These are the operator's to put right. A bare DatabaseError is a damaged SQLite file.
             if (
                 conn is None
@@ -159,7 +152,7 @@ class Database:
                 or isinstance(cause, driver.OperationalError | driver.InternalError)
                 or type(cause) is driver.DatabaseError
             ):
-                raise _Outage(cause) from error
+                raise Unavailable(_DOWN, cause) from error
             raise
 
     @contextmanager
@@ -191,7 +184,7 @@ class Database:
                     held.callback(os.close, lock_file)
                     _lock(lock_file)
                 except OSError as error:
-                    raise _Outage(error, "the database cannot be locked for writing") from error
+                    raise Unavailable("the database cannot be locked for writing", error) from error
             yield
 
     @contextmanager
@@ -202,16 +195,12 @@ class Database:
             try:
                 conn.commit()
             except exc.DBAPIError as error:  # it may have gone through, so it is not tried again
-                raise _Outage(error.orig, "the database did not confirm the write") from error
+                raise Unavailable("the database did not confirm the write", error.orig) from error
 
     @staticmethod
     def _retrying(opening: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:
-        attempt = 1
-        while True:
-            try:
-                with opening() as conn:
-                    return work(conn)
-            except _Retry:
-                if attempt == ATTEMPTS:
-                    raise
-                attempt += 1
+        for _ in range(ATTEMPTS - 1):
+            with suppress(_Retry), opening() as conn:
+                return work(conn)
+        with opening() as conn:
+            return work(conn)

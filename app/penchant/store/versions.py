@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, Select, delete, insert, select, update
 
 from penchant.errors import NotFound
 from penchant.schemas.training import Version
@@ -11,11 +11,9 @@ from penchant.store.sql import Now
 from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
-_EVER_LIVE = (
-    select(*versions.c["version", "artifact", "changes", "snapshot_at"])
-    .where(versions.c.activated_at.is_not(None))
-    .order_by(versions.c.activated_at.desc())
-)
+_WHOLE = select(versions)
+_PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at"])
+_EVER_LIVE = _PUBLISHED.where(versions.c.activated_at.is_not(None)).order_by(versions.c.activated_at.desc())
 
 
 class Origin(NamedTuple):
@@ -58,17 +56,17 @@ def get(conn: Connection, version: int) -> Version:
 
 def every(conn: Connection) -> list[Version]:
     now = state.read(conn)
-    return [_shown(row, now) for row in conn.execute(select(versions).order_by(versions.c.version.desc()))]
+    return [_shown(row, now) for row in conn.execute(_WHOLE.order_by(versions.c.version.desc()))]
 
 
 def locate(conn: Connection, version: int) -> Published:
-    return _published(_row(conn, version))
+    return Published._make(_row(conn, version, _PUBLISHED))
 
 
 def once_live(conn: Connection) -> list[Published]:
     """The live version, then those that were live before it, the most recent first."""
     active = state.read(conn).active_version
-    return sorted(map(_published, conn.execute(_EVER_LIVE)), key=lambda published: published.version != active)
+    return sorted(map(Published._make, conn.execute(_EVER_LIVE)), key=lambda published: published.version != active)
 
 
 def passed_over(conn: Connection) -> Published | None:
@@ -94,17 +92,13 @@ def prune(conn: Connection, keep: int) -> list[str]:
     return list(conn.scalars(delete(versions).where(versions.c.version.not_in(spared)).returning(versions.c.artifact)))
 
 
-def _published(row: Row[*tuple[Any, ...]]) -> Published:
-    return Published(row.version, row.artifact, row.changes, row.snapshot_at)
-
-
 def _shown(row: Row[*tuple[Any, ...]], now: state.State) -> Version:
     active = row.version == now.active_version
     own = {name: row._mapping[name] for name in ("version", "decision", "ratings", "created_at", "activated_at")}
     return Version(**row.report, **own, active=active, pinned=active and now.pinned)
 
 
-def _row(conn: Connection, version: int) -> Row[*tuple[Any, ...]]:
-    if row := conn.execute(select(versions).where(versions.c.version == version)).first():
+def _row(conn: Connection, version: int, columns: Select[*tuple[Any, ...]] = _WHOLE) -> Row[*tuple[Any, ...]]:
+    if row := conn.execute(columns.where(versions.c.version == version)).first():
         return row
     raise NotFound(f"there is no version {version}; it may have been pruned")
