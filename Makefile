@@ -1,9 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary
+# Development and the image use these pins. `make install` does not, because they lack wheels for some platforms.
+PINNED := --constraint constraints.txt
 COMPOSE := docker compose $(if $(SCALE),--file docker-compose.yml --file docker-compose.scale.yml)
+LOWEST := tests/releases/test_stored_state.py tests/files tests/service/test_ratings.py tests/service/test_lists.py \
+  tests/service/test_commands.py tests/operations/test_observing.py tests/operations/test_connections.py
 
-.PHONY: install demo test drills lint bench constraints up down secrets
+.PHONY: install demo test drills lowest lint bench constraints up down secrets
 
 install: .venv/.service
 
@@ -15,6 +19,15 @@ test: .venv/.dev
 
 drills: .venv/.dev
 	$(BIN)/pytest --numprocesses auto -m drill
+
+# The service's main paths, with the lowest version of each dependency that pyproject.toml allows.
+lowest: .venv/.dev
+	@set -e; fresh=$$(mktemp -d); trap 'rm -rf $$fresh' EXIT; \
+	$(BIN)/uv venv --quiet --python $(BIN)/python $$fresh; \
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --extra s3 --extra dask pyproject.toml -o $$fresh/lowest.txt; \
+	$(BIN)/uv pip install --quiet --python $$fresh --constraint $$fresh/lowest.txt --editable '.[s3,dask]' \
+	  hypothesis psutil pytest pytest-xdist xlsxwriter; \
+	NUMBA_CACHE_DIR=$$fresh/kernels $$fresh/bin/pytest --numprocesses auto -k 'not postgresql or stored_state' $(LOWEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -49,17 +62,17 @@ secrets:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.service: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.service: pyproject.toml | $(BIN)/python
 	@echo "Installing into .venv"
 	@$(PIP) --editable .
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, with the development tools"
-	@$(PIP) --editable '.[dev]'
+	@$(PIP) $(PINNED) --editable '.[dev]'
 	@touch $@ .venv/.service
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, with the benchmarks' peers"
-	@$(PIP) --editable '.[bench]'
+	@$(PIP) $(PINNED) --editable '.[bench]'
 	@touch $@ .venv/.service

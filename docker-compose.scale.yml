@@ -20,8 +20,6 @@ x-dask: &dask
   entrypoint: [dask]
   networks: [training]
   cap_drop: [ALL]
-  healthcheck:
-    disable: true
 
 services:
   proxy:
@@ -32,6 +30,10 @@ services:
         target: /etc/caddy/Caddyfile
     ports:
       - ${API_ADDRESS:-127.0.0.1:8000}:8000
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8000/readyz"]
+      interval: 10s
+      start_period: 1m
     depends_on:
       api:
         condition: service_healthy
@@ -42,7 +44,7 @@ services:
     environment: *bucket
     deploy:
       replicas: ${API_REPLICAS:-2}
-    depends_on: &stored
+    depends_on:
       s3:
         condition: service_healthy
 
@@ -52,7 +54,6 @@ services:
       <<: *bucket
       PENCHANT_DASK_ADDRESS: tcp://dask-scheduler:8786
     networks: [default, training]
-    depends_on: *stored
 
   db:
     networks: [default, training]
@@ -72,14 +73,23 @@ services:
       # Creating the bucket again leaves what is in it.
       test: [CMD-SHELL, "echo 's3.bucket.create -name penchant' | weed shell -master=127.0.0.1:9333 | grep created"]
       interval: 10s
+      start_period: 1m
 
   dask-scheduler:
     <<: *dask
     command: [scheduler, --host, 0.0.0.0, --port, "8786", --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection((socket.gethostname(), 8786), 3)"]
+      interval: 10s
+      start_period: 1m
 
   dask-worker:
     <<: *dask
-    command: [worker, "tcp://dask-scheduler:8786", --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    command: [worker, "tcp://dask-scheduler:8786", --worker-port, "8788", --no-dashboard, --dashboard-address, "127.0.0.1:0"]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection((socket.gethostname(), 8788), 3)"]
+      interval: 10s
+      start_period: 1m
     deploy:
       replicas: ${DASK_WORKERS:-2}
 

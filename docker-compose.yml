@@ -38,9 +38,8 @@ services:
 
   migrate:
     <<: *penchant
+    # Others wait for it to complete, so `up --wait` does too, and never asks the image's health check.
     command: [migrate]
-    healthcheck:
-      disable: true
     depends_on:
       db:
         condition: service_healthy
@@ -52,17 +51,21 @@ services:
     stop_grace_period: 40s
     ports:
       - ${API_ADDRESS:-127.0.0.1:8000}:8000
-    depends_on: &migrated
+    depends_on:
       migrate:
         condition: service_completed_successfully
 
   worker:
     <<: *penchant
-    command: [worker]
+    command: [worker, --heartbeat, /tmp/heartbeat]
     restart: unless-stopped
     healthcheck:
-      disable: true
-    depends_on: *migrated
+      test: [CMD-SHELL, "find /tmp/heartbeat -mmin -1 | grep -q ."]
+      interval: 5s
+      start_period: 2m
+    depends_on:
+      api: # which tells the database where the versions are kept
+        condition: service_healthy
 
 volumes:
   database:

@@ -57,7 +57,7 @@ def matrix(data: Dataset) -> csr_matrix:
 def store(data: Dataset, db: Database) -> None:
     """A user's id is their position."""
     rows, users = data.ratings, data.ratings.users()
-    db.write(state.set_scale, *data.scale, may_widen=False)
+    db.write_alone(state.set_scale, *data.scale, on_purpose=False)
     for start in range(0, len(rows), PART):
         part = slice(start, start + PART)
         names, items = users[part].astype(str).tolist(), [data.items.ids[item] for item in rows.items[part]]

@@ -19,8 +19,8 @@ hypothesis.settings.load_profile("patient")
 
 
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, because tests often wait for another process."""
-    return min(len(os.sched_getaffinity(0)) + 1, 8)
+    """More than there are cores, because tests often wait for another process."""
+    return min(len(os.sched_getaffinity(0)) + 2, 8)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -26,8 +26,8 @@ Fields = Mapping[str, Any]
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 10
 POLL_SECONDS = 0.25
-_ERRORS = {error.status: error for error in PenchantError.__subclasses__()}
-_PASSING = (429, 502, 503, 504)
+_ERRORS = {error.status: error for error in PenchantError.__subclasses__() if error.status != PenchantError.status}
+_PASSING = (408, 429, 502, 503, 504)
 
 
 class Client:
@@ -59,11 +59,12 @@ class Client:
         """`more` is `timestamp` and `context`."""
         return self.add_ratings([{"user": user, "item": item, "rating": rating, **more}])
 
-    def add_ratings(self, ratings: Iterable[NewRating | Fields]) -> Written:
+    def add_ratings(self, ratings: Iterable[NewRating | Fields], *, restore: bool = False) -> Written:
         """Ratings without a time get this call's, so that a late retry cannot overwrite a newer rating."""
         now = datetime.now(UTC)
         rows = map(NewRating.model_validate, ratings)
-        return self._write("/ratings", (row.model_copy(update={"timestamp": row.timestamp or now}) for row in rows))
+        dated = (row.model_copy(update={"timestamp": row.timestamp or now}) for row in rows)
+        return self._write("/ratings", dated, restore=restore or None)
 
     def add_items(self, items: Iterable[NewItem | Fields]) -> Written:
         return self._write("/items", map(NewItem.model_validate, items))
@@ -143,8 +144,8 @@ class Client:
     def stats(self) -> Stats:
         return self._call(Stats, "GET", "/stats")
 
-    def _write(self, path: str, rows: Iterable[BaseModel]) -> Written:
-        answers = [self._call(Written, "POST", path, body) for body in self._batches(rows)]
+    def _write(self, path: str, rows: Iterable[BaseModel], **query: Any) -> Written:
+        answers = [self._call(Written, "POST", path, body, **query) for body in self._batches(rows)]
         return Written(**{name: sum(getattr(answer, name) for answer in answers) for name in Written.model_fields})
 
     def _batches(self, rows: Iterable[BaseModel]) -> Iterator[bytes]:
@@ -178,7 +179,7 @@ class Client:
             else:
                 if response.is_success:
                     return kind.model_validate_json(response.content)
-                if attempt >= self._retries or response.status_code not in (_PASSING if repeatable else (429,)):
+                if attempt >= self._retries or response.status_code not in (_PASSING if repeatable else (408, 429)):
                     raise _refusal(response)
                 if (asked := response.headers.get("retry-after", "")).isdecimal():
                     pause = max(pause, int(asked))

@@ -2,13 +2,16 @@
 
 import logging
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from penchant import logs
 from penchant.artifacts import open_artifacts
-from penchant.errors import Unavailable
+from penchant.errors import Conflict, Unavailable
 from penchant.settings import Settings
 from penchant.store import jobs
 from penchant.store.database import Database
+from penchant.training import artifact_store
 from penchant.training.run import run
 from penchant.training.schedule import Schedule
 
@@ -16,12 +19,15 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 OUTAGE_SECONDS = 2
+HEARTBEAT_SECONDS = 5
 
 
 def run_next(settings: Settings, db: Database) -> bool:
     """Runs one job, if there is one to take."""
-    lease = db.write(jobs.claim, settings.lease_seconds) if db.peek(jobs.claimable) else None
-    if lease:
+    if not db.peek(jobs.claimable):
+        return False
+    artifact_store.check(settings, db)  # the servers may have moved since this process began
+    if lease := db.write(jobs.claim, settings.lease_seconds):
         run(settings, db, lease)
     return lease is not None
 
@@ -34,6 +40,15 @@ def work(settings: Settings, db: Database) -> None:
                 db.write(jobs.submit_if_idle)
             if not run_next(settings, db):
                 time.sleep(POLL_SECONDS)
-        except Unavailable as error:
+        except (Unavailable, Conflict) as error:
             log.warning("%s", logs.in_full(error))
             time.sleep(OUTAGE_SECONDS)
+
+
+def show_health(settings: Settings, db: Database, heartbeat: Path) -> None:
+    """Keeps touching the file, for as long as this process could take a job."""
+    while True:
+        with suppress(Unavailable, Conflict):
+            artifact_store.check(settings, db)
+            heartbeat.touch()
+        time.sleep(HEARTBEAT_SECONDS)

@@ -6,12 +6,14 @@
 
 import hashlib
 import json
+import mmap
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, get_type_hints
 
 import numpy as np
+from numpy.lib import format as npy
 
 from penchant_models.data import Csr, IdMap, Scale
 from penchant_models.data.arrays import read_only
@@ -98,14 +100,15 @@ def save(recommender: Recommender, folder: Path | str) -> None:
 
 
 def load(folder: Path | str) -> Recommender:
-    """Verifies every checksum, and maps the arrays read-only, so that processes share their memory."""
+    """Reads the files into memory and verifies their checksums. The model needs the folder no longer."""
     folder = Path(folder)
     try:
         body = _verified_manifest(folder)
-        models = {name: _build(RatingModel, model, folder) for name, model in body["models"].items()}
-        items = IdMap(json.loads((folder / ITEMS).read_bytes()))
+        files = {name: _verified(folder, name, checksum) for name, checksum in body["checksums"].items()}
+        models = {name: _build(RatingModel, model, files) for name, model in body["models"].items()}
+        items = IdMap(json.loads(files[ITEMS][:]))
         report = Report.model_validate(body["report"])
-        return Recommender(items, models, body["algorithm"], _build(Ranker, body["ranker"], folder), report)
+        return Recommender(items, models, body["algorithm"], _build(Ranker, body["ranker"], files), report)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ArtifactError(f"the model in {folder} cannot be read: {error}") from error
 
@@ -116,25 +119,32 @@ def _verified_manifest(folder: Path) -> Any:
         raise ArtifactError(f"the model in {folder} has format {found}, which needs a newer Penchant than this one")
     if body.pop("checksum", None) != _digest(body):
         raise ArtifactError(f"{folder / MANIFEST} is damaged: its checksum does not match")
-    for name, checksum in body["checksums"].items():
-        if _checksum(_inside(folder, name)) != checksum:
-            raise ArtifactError(f"{folder / name} is damaged: its checksum does not match")
     return body
 
 
-def _build(kind: Any, stored: Any, folder: Path) -> Any:
-    if keys := KEYS.get(kind):
-        hints = get_type_hints(kind)
-        return kind(**{field: _build(hints[field], stored[key], folder) for key, field in keys.items()})
-    if isinstance(stored, str):
-        return read_only(np.load(_inside(folder, stored), mmap_mode="r", allow_pickle=False))
-    return Scale(*map(float, stored)) if kind is Scale else stored
-
-
-def _inside(folder: Path, name: str) -> Path:
+def _verified(folder: Path, name: str, checksum: str) -> mmap.mmap:
+    """The file's content in anonymous memory, which is aligned as the kernels need it."""
     if Path(name).name != name:
         raise ValueError(f"{name} is outside the folder")
-    return folder / name
+    with (folder / name).open("rb") as file:
+        content = mmap.mmap(-1, max(os.fstat(file.fileno()).st_size, 1), mmap.MAP_PRIVATE)
+        file.readinto(content)
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise ArtifactError(f"{folder / name} is damaged: its checksum does not match")
+    return content
+
+
+def _build(kind: Any, stored: Any, files: Mapping[str, Any]) -> Any:
+    if keys := KEYS.get(kind):
+        hints = get_type_hints(kind)
+        return kind(**{field: _build(hints[field], stored[key], files) for key, field in keys.items()})
+    if isinstance(stored, str):
+        npy.read_magic(content := files[stored])
+        shape, fortran, dtype = npy.read_array_header_1_0(content)
+        return read_only(
+            np.frombuffer(content, dtype, offset=content.tell()).reshape(shape, order="F" if fortran else "C")
+        )
+    return Scale(*map(float, stored)) if kind is Scale else stored
 
 
 def _checksum(path: Path) -> str:

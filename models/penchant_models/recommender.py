@@ -74,9 +74,12 @@ class Recommender:
             raise ModelError(f"this version has no {algorithm} model, only {', '.join(self.models)}")
         return replace(self, algorithm=algorithm)
 
-    def with_items(self, features: Mapping[str, Features]) -> Self:
-        """The trained items, and then exactly these others, which are known by their features alone."""
-        items = self.items.with_added(features)
+    def with_items(self, features: Mapping[str, Features], *, reusing_ids: bool = False) -> Self:
+        """The trained items, and then exactly these others, which are known by their features alone.
+
+        With `reusing_ids`, a new item may take over the id of a trained one.
+        """
+        items = self.items.with_added(features, reusing_ids)
         rows = list(features.values())
         models = {name: model.with_items(rows) for name, model in self.models.items()}
         return replace(self, items=items, models=models, ranker=self.ranker.with_items(rows))
@@ -112,10 +115,19 @@ class Recommender:
         return [Recommendation(item, score, rating, SOURCES[code]) for item, score, rating, code in rows]
 
     def predict_at(
-        self, ratings: Ratings, users: Indices, items: Indices, contexts: Sequence[Features] | None = None
+        self,
+        ratings: Ratings,
+        users: Indices,
+        items: Indices,
+        contexts: Sequence[Features] | None = None,
+        *,
+        echo: bool = True,
     ) -> Predictions:
-        """By position: `users` in `ratings`, and `items` in `self.items`, with -1 for an unknown one."""
-        return predictions(self.model, forecast(self.model, ratings, Pairs.of(users, items, contexts)))
+        """By position: `users` in `ratings`, and `items` in `self.items`, with -1 for an unknown one.
+
+        Without `echo`, a user's own rating of the item counts only as one rating among their others.
+        """
+        return predictions(self.model, forecast(self.model, ratings, Pairs.of(users, items, contexts), echo=echo))
 
     def taste(self, ratings: Ratings) -> Taste:
         """One user's fold-in, which can be cached for as long as their ratings and this object stay the same."""

@@ -11,7 +11,7 @@ from penchant.store.schema import migrate
 from tests.support import world
 
 
-class PartitionActor:
+class Importer:
     """A database that files are imported into, in this process."""
 
     def __init__(self, db, folder):
@@ -19,7 +19,12 @@ class PartitionActor:
 
     def load(self, content, kind="ratings", **options):
         self.path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return import_file(self.db, self.path, kind, ImportOptions(**options))
+        return self.run(kind, **options)
+
+    def run(self, kind="ratings", progress=lambda *_: None, **options):
+        """Imports what is at `path`."""
+        with self.path.open("rb") as file:
+            return import_file(self.db, file, kind, ImportOptions(**options), progress)
 
     def refusal(self, error, content, kind="ratings", **options):
         before = self.db.peek(state.stats)
@@ -49,15 +54,15 @@ def one_database(tmp_path_factory):
 
 
 @pytest.fixture
-def shelf(one_database, tmp_path):
+def importer(one_database, tmp_path):
     """Empty, on SQLite: for what does not depend on the database."""
     one_database.write(world.empty)
-    return PartitionActor(one_database, tmp_path)
+    return Importer(one_database, tmp_path)
 
 
 @pytest.fixture
-def own_shelf(site, tmp_path):
+def each_importer(site, tmp_path):
     """On each database in turn."""
     db = migrate(Settings(_env_file=None, **site.settings))
-    yield PartitionActor(db, tmp_path)
+    yield Importer(db, tmp_path)
     db.close()

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from penchant.errors import Conflict
 from penchant.files import exporting
 from penchant.files.formats import formulas
-from penchant.store import bulk
+from penchant.schemas.ratings import NewRating
+from penchant.store import bulk, ratings
+from tests.support import world
 
 IDS = [
     *("007", "7", "7.0", "1.5E+10", "NA", "null", "user", "Total", "-", "é", "e\u0301", "a,b", 'a"b', 'a\\"b', "a|b"),
@@ -52,13 +55,15 @@ def spelled(rows):
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
-def test_export_then_import_reproduces_everything(server, shelf, form):
+def test_export_then_import_reproduces_everything(server, importer, form):
     fill(server)
     for kind in ("ratings", "items", "users"):
-        shelf.load(server.http.get(f"/export/{kind}", params={"format": form}).content, kind)
-    assert spelled(row.model_dump(mode="json") for row in shelf.ratings()) == spelled(server.get("/ratings")["ratings"])
-    assert spelled(row.model_dump() for row in shelf.items().values()) == spelled(server.get("/items")["items"])
-    assert spelled([shelf.users()]) == spelled(
+        importer.load(server.http.get(f"/export/{kind}", params={"format": form}).content, kind)
+    assert spelled(row.model_dump(mode="json") for row in importer.ratings()) == spelled(
+        server.get("/ratings")["ratings"]
+    )
+    assert spelled(row.model_dump() for row in importer.items().values()) == spelled(server.get("/items")["items"])
+    assert spelled([importer.users()]) == spelled(
         [{row["user"]: row["features"] for row in server.get("/users")["users"]}]
     )
 
@@ -77,13 +82,15 @@ def test_guarding_is_undone_exactly(texts):
     assert formulas.unguard(guarded.str.strip_chars()).to_list() == texts
 
 
-def test_pages_neither_repeat_nor_skip(own_shelf, monkeypatch):
+def test_pages_neither_repeat_nor_skip(each_importer, monkeypatch):
     monkeypatch.setattr(bulk, "PAGE", 5)
     monkeypatch.setattr(exporting, "PAGE_ROWS", 7)
-    assert b"".join(exporting.export(own_shelf.db, "ratings", "csv")) == b"user,item,rating,timestamp,context\n"
-    own_shelf.load("".join(f"u{n % 10},i{n},3\n" for n in range(33)))
+    assert (
+        b"".join(exporting.export(each_importer.db, "ratings", "csv").parts) == b"user,item,rating,timestamp,context\n"
+    )
+    each_importer.load("".join(f"u{n % 10},i{n},3\n" for n in range(33)))
     for kind, count in (("ratings", 33), ("items", 33), ("users", 10)):
-        parts = list(exporting.export(own_shelf.db, kind, "csv"))
+        parts = list(exporting.export(each_importer.db, kind, "csv").parts)
         lines = b"".join(parts).splitlines()
         assert len(parts) > 1
         assert len(lines) == len(set(lines)) == count + 1
@@ -100,3 +107,28 @@ def test_exported_recommendations_are_those_of_the_route(trained, query):
         stamp = {"user": user, "model_version": answer["model_version"]}
         expected = [entry | stamp | {"rank": rank} for rank, entry in enumerate(answer["items"], 1)]
         assert [row for row in rows if row["user"] == user] == expected
+
+
+def test_an_export_is_one_snapshot_and_pages_through_a_large_user(each_importer, monkeypatch):
+    monkeypatch.setattr(bulk, "PAGE", 2)
+    monkeypatch.setattr(exporting, "PAGE_ROWS", 3)
+    each_importer.load("a,x,1\nb,x,1\nc,x,1\n" + "".join(f"z,i{n},1\n" for n in range(30)))
+    parts = exporting.export(each_importer.db, "ratings", "jsonl").parts
+    first = next(parts)
+    batch = [NewRating(user=user, item="y", rating=5) for user in "az"]
+    each_importer.db.write(ratings.write, [ratings.Batch.of(batch)])
+    pages = [part.splitlines() for part in (first, *parts)]
+    assert [json.loads(line)["rating"] for page in pages for line in page] == [1] * 33
+    assert max(map(len, pages)) <= 6
+
+
+def test_the_scale_travels_with_the_export(server, importer):
+    server.call("PATCH", "/settings", {"rating_min": 0, "rating_max": 10})
+    server.rate("a", "x", 4)
+    assert server.http.get("/export/ratings").headers["x-rating-scale"] == "0,10"
+    file = server.http.get("/export/ratings?format=parquet").content
+    assert importer.load(file).scale == [0, 10]
+    importer.db.write(world.empty)
+    importer.load("b,x,3\n")
+    assert "not 0 to 10 as the file says" in importer.refusal(Conflict, file)
+    assert importer.load(file, scale="1,5").created == 1

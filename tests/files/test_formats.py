@@ -3,6 +3,8 @@ import io
 import json
 import zipfile
 from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import UUID
 
 import polars as pl
 import pytest
@@ -43,7 +45,7 @@ def zipped(**members):
 SAVED = {
     **{f"separator {mark!r}": PLAIN.replace(",", mark) for mark in (",", ";", "\t", "|", " ", "::", ", ", "   ")},
     **{f"no header {mark!r}": PLAIN.partition("\n")[2].replace(",", mark) for mark in (",", ";", "\t", "|", " ", "::")},
-    **{encoding: PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+    **{encoding: PLAIN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32")},
     "CRLF": PLAIN.replace("\n", "\r\n"),
     "CR": PLAIN.replace("\n", "\r"),
     "decimal comma": "user;item;rating\nzoë;0104257;4,5\nNA;7;3\n",
@@ -73,9 +75,9 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_every_form_gives_the_same_ratings(shelf, form):
-    summary = shelf.load(SAVED[form])
-    assert shelf.triples() == TRIPLES
+def test_every_form_gives_the_same_ratings(importer, form):
+    summary = importer.load(SAVED[form])
+    assert importer.triples() == TRIPLES
     assert (summary.rows, summary.created, summary.users, summary.items) == (2, 2, 2, 2)
 
 
@@ -85,7 +87,7 @@ def test_every_form_gives_the_same_ratings(shelf, form):
         ('item,title\n1,"Good, the ""Bad""\nand Ugly"\n2,B\n', 'Good, the "Bad"\nand Ugly'),
         ('item\ttitle\n1\t"Weird Al" Live\n2\t"B\n', '"Weird Al" Live'),
         ('"ISBN";"Book-Title"\n"1";"The \\"One\\"; Two"\n"2";"B"\n', 'The "One"; Two'),
-        ("1::Léon, the Pro (1994)::Crime|Drama\n2::B::\n".encode("cp1252"), "Léon, the Pro (1994)"),
+        ("1::Léon, the Pro (1994)::Crime|Drama\n2::B::\n", "Léon, the Pro (1994)"),
         ('"ISBN";"Book-Title"\n"1";"One\\";Two"\n"2";"B"\n', 'One";Two'),
         ('item\ttitle\n1\t"Open\n2\t12"\n', '"Open'),
         ("1,2003,Good, Bad\n2,NULL,B\n3,1999,C\n4,2000,D\n", "Good, Bad"),
@@ -93,59 +95,78 @@ def test_every_form_gives_the_same_ratings(shelf, form):
         ('{"id": 1, "name": 1984}\n{"id": 2}', "1984"),
     ],
 )
-def test_titles_arrive_intact(shelf, content, title):
-    shelf.load(content, "items")
-    assert shelf.items()["1"].title == title
-    assert "2" in shelf.items()
+def test_titles_arrive_intact(importer, content, title):
+    importer.load(content, "items")
+    assert importer.items()["1"].title == title
+    assert "2" in importer.items()
 
 
-def test_lines_and_encodings_hold_across_blocks(shelf, monkeypatch):
+def test_lines_and_encodings_hold_across_blocks(importer, monkeypatch):
     monkeypatch.setattr(text, "BLOCK", 64)
     rows = "".join(f'u{n},"two\r\nlines",4\r\n' for n in range(40))
     content = f"user,item,rating\r\n{rows}zoë,a,3\r\nbad,a,x\r\n".encode("cp1252")
-    summary = shelf.load(content, skip_invalid=True)
+    summary = importer.load(content, skip_invalid=True, encoding="cp1252")
     assert (summary.created, summary.problems) == (41, ["line 83: rating: 'x' is not a number"])
-    assert {("zoë", "a", 3), ("u39", "two\r\nlines", 4)} < shelf.triples()
+    assert {("zoë", "a", 3), ("u39", "two\r\nlines", 4)} < importer.triples()
 
 
-def test_a_json_array_is_read_through_a_window(shelf, monkeypatch):
+def test_a_json_array_is_read_through_a_window(importer, monkeypatch):
     monkeypatch.setattr(limits, "LINE_BYTES", 200)
     rows = [{"user": n, "item": "a", "rating": n or 4} for n in (*range(6), "x")] * 9
-    summary = shelf.load(json.dumps(rows, indent=1), skip_invalid=True)
+    summary = importer.load(json.dumps(rows, indent=1), skip_invalid=True)
     assert (summary.rows, summary.created, summary.problems[-1][:9]) == (63, 6, "line 312:")
-    shelf.refusal(TooLarge, json.dumps([*rows, {"user": "u" * 999}], indent=1))
+    importer.refusal(TooLarge, json.dumps([*rows, {"user": "u" * 999}], indent=1))
 
 
-def test_another_encoding_is_named(shelf):
-    shelf.load("user,item,rating\nЖеня,a,4\n".encode("cp1251"), encoding="cp1251")
-    assert shelf.triples() == {("Женя", "a", 4)}
-    assert "--encoding" in shelf.refusal(Invalid, PLAIN.encode("cp1252"), encoding="utf-8")
+def test_another_encoding_is_named(importer):
+    importer.load("user,item,rating\nЖеня,a,4\n".encode("cp1251"), encoding="cp1251")
+    assert importer.triples() == {("Женя", "a", 4)}
+    assert "--encoding" in importer.refusal(Invalid, PLAIN.encode("cp1252"), encoding="utf-8")
 
 
-def test_text_that_passes_for_windows_1252_is_shown_as_it_was_read(shelf):
-    [note] = shelf.load("user,item,rating\nЖеня,a,4\n".encode("cp1251")).notes
-    assert "'Æåíÿ'" in note
-    assert "--encoding" in note
-    assert shelf.load(PLAIN).notes == []
+@pytest.mark.parametrize(("name", "encoding"), [("Женя", "cp1251"), ("Łódź", "cp1250"), ("zoë", "cp1252")])
+def test_a_one_byte_encoding_is_never_guessed(importer, name, encoding):
+    content = ("user,item,rating\n" + "ada,a,4\n" * 50 + f"{name},a,4\n").encode(encoding)
+    assert "--encoding" in importer.refusal(Invalid, content)
+    importer.load(content, encoding=encoding)
+    assert set(importer.users()) == {"ada", name}
 
 
-def test_typed_times_and_lists(shelf):
+def test_very_long_cells_are_read(importer):
+    review = 'Fine, ""really"".\n' * 12_000
+    importer.load(f'user,item,rating,review\na,x,4,"{review}"\nb,x,3,"{review.replace(chr(10), " ")}"\n')
+    assert importer.triples() == {("a", "x", 4), ("b", "x", 3)}
+    features = {f"text {n}": "x" * 4000 for n in range(40)}
+    importer.load(pl.DataFrame({"item": ["x"], "features": [json.dumps(features)]}).write_csv(), "items")
+    assert importer.items()["x"].features == features
+
+
+def test_parquet_with_bytes_uuids_and_decimals(importer):
+    user, picture = UUID(int=2**127 + 7), b"\x89PNG" * 2000
+    numbers = pl.Series([Decimal(190), Decimal("4.5")], dtype=pl.Decimal(38, 10))
+    importer.load(parquet(user=[user.bytes], item=numbers[:1], rating=numbers[1:], photo=[picture]))
+    assert importer.triples() == {(str(user), "190", 4.5)}
+    importer.load(parquet(item=["é".encode()], tags=[[b"a"]], price=numbers[1:], photo=[picture]), "items")
+    assert importer.items()["é"].features == {"tags": ["a"], "price": 4.5}
+
+
+def test_typed_times_and_lists(importer):
     moment = datetime(2021, 3, 4, 10, 30, 0, 250_000)
-    shelf.load(workbook(S=[["user", "item", "rating", "date"], ["a", "x", 4, moment]]))
-    shelf.load(parquet(user=["b"], item=[196.0], rating=[4], timestamp=[moment]))
-    assert {(row.item, row.timestamp) for row in shelf.ratings()} == {
+    importer.load(workbook(S=[["user", "item", "rating", "date"], ["a", "x", 4, moment]]))
+    importer.load(parquet(user=["b"], item=[196.0], rating=[4], timestamp=[moment]))
+    assert {(row.item, row.timestamp) for row in importer.ratings()} == {
         (i, moment.replace(tzinfo=UTC)) for i in ("x", "196")
     }
-    shelf.load(
+    importer.load(
         parquet(item=[1], tags=[["a"]], code=["007"], year=[7], day=[date(2020, 1, 2)], x=[float("nan")]), "items"
     )
-    assert shelf.items()["1"].features == {"tags": ["a"], "code": "007", "year": 7, "day": "2020-01-02"}
+    assert importer.items()["1"].features == {"tags": ["a"], "code": "007", "year": 7, "day": "2020-01-02"}
 
 
-def test_two_fitting_sheets_need_a_choice(shelf):
+def test_two_fitting_sheets_need_a_choice(importer):
     book = workbook(May=CELLS[:2], June=CELLS)
-    assert "--sheet" in shelf.refusal(Invalid, book)
-    assert shelf.load(book, sheet="June").created == 2
+    assert "--sheet" in importer.refusal(Invalid, book)
+    assert importer.load(book, sheet="June").created == 2
 
 
 @pytest.mark.parametrize(
@@ -159,7 +180,7 @@ def test_two_fitting_sheets_need_a_choice(shelf):
         (json.dumps(ROWS)[:-1], "cut short"),
         (zipped(a=PLAIN, b=PLAIN), "unpack it"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "xls"),
-        (bytes(range(256)) * 9, "not CSV"),
+        (bytes(range(256)) * 9, "--encoding"),
         ("[" * 9999, "nested too deeply"),
         (f"{LINES}\n{{oops}}\n", "line 3: not valid JSON"),
         ('{"user": "\\ud800", "item": 1, "rating": 4}', "line 1: not valid JSON"),
@@ -173,8 +194,8 @@ def test_two_fitting_sheets_need_a_choice(shelf):
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
-def test_a_broken_file_is_refused_with_its_cause(shelf, content, cause):
-    assert cause in shelf.refusal(Invalid, content)
+def test_a_broken_file_is_refused_with_its_cause(importer, content, cause):
+    assert cause in importer.refusal(Invalid, content)
 
 
 @pytest.mark.parametrize(
@@ -190,5 +211,5 @@ def test_a_broken_file_is_refused_with_its_cause(shelf, content, cause):
     ],
     ids=["gzip", "zip", "far cell", "parquet", "line", "columns", "keys"],
 )
-def test_a_file_past_a_limit_is_too_large(shelf, make):
-    assert "limit" in shelf.refusal(TooLarge, make())
+def test_a_file_past_a_limit_is_too_large(importer, make):
+    assert "limit" in importer.refusal(TooLarge, make())

@@ -1,14 +1,19 @@
 import gzip
+import io
 import json
 import socket
 import subprocess
 import sys
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import polars as pl
+import pytest
 
 from penchant import limits
+from penchant.store import state
 from tests.support import world
+from tests.support.server import wait_for
 
 TENS = "who,item,rating,day\nada,007,0,Mon\nbob,007,10,Tue\n"
 
@@ -49,6 +54,10 @@ def test_only_an_admin_exports_or_changes_the_scale(sqlite_site):
     writer = {"Authorization": f"Bearer {server.post('/keys', {'scope': 'write'})['key']}"}
     server.refused(403, "GET", "/export/ratings", headers=writer)
     server.refused(403, "POST", "/import/ratings?scale=0,10", content="a,x,4\n", headers=writer)
+    pl.DataFrame({"user": [1], "item": [1], "rating": [4]}).write_parquet(
+        file := io.BytesIO(), metadata={"penchant.scale": "0,10"}
+    )
+    server.refused(403, "POST", "/import/ratings", content=file.getvalue(), headers=writer)
     assert server.http.post("/import/ratings?scale=1,5", content="a,x,4\n", headers=writer).is_success
 
 
@@ -87,10 +96,33 @@ def test_evaluate_compares_the_models_without_a_database(sqlite_site):
 def test_heavy_libraries_load_only_when_needed():
     readers = {"polars", "fastexcel"}
     for modules, unwanted in (
-        ("penchant.client", readers | {"charset_normalizer", "numpy", "sqlalchemy", "fastapi"}),
+        ("penchant.client", readers | {"numpy", "sqlalchemy", "fastapi"}),
         ("penchant.cli, penchant.app", readers),
     ):
         loaded = subprocess.check_output(
             [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True
         )
         assert unwanted.isdisjoint(loaded.split())
+
+
+@pytest.mark.drill
+@pytest.mark.parametrize("way", ["command", "upload"])
+def test_a_killed_import_leaves_nothing_in_the_temporary_folder(sqlite_site, tmp_path, monkeypatch, way):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    (file := tmp_path / "rows.gz").write_bytes(gzip.compress(b"".join(b"u%d,i,3\n" % n for n in range(400_000)), 1))
+    sqlite_site.run_inline("migrate")
+    with socket.socket() as connection, closing(sqlite_site.database()) as db:
+        if way == "command":
+            process = sqlite_site.spawn("import", file)
+        else:
+            server = sqlite_site.serve("--no-worker")
+            process, body = server.process, file.read_bytes()
+            connection.connect(("127.0.0.1", server.http.base_url.port))
+            connection.sendall(
+                b"POST /import/ratings HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(body) + body
+            )
+        wait_for(lambda: db.peek(state.read_totals).ratings)
+        process.kill()
+        assert db.peek(state.read_totals).ratings < 400_000
+    assert list(scratch.iterdir()) == []

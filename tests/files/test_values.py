@@ -26,27 +26,27 @@ def featured(*cells, separator="\t"):
         *("Sun, 14 Mar 2021 22:30:00 GMT", "Sun Mar 14 15:30:00 -0700 2021", "Sun Mar 14 2021 23:30:00 GMT+0100 (CET)"),
     ],
 )
-def test_one_instant_in_many_spellings(shelf, cell):
-    shelf.load(timed(cell))
-    assert shelf.ratings()[0].timestamp == MOMENT
+def test_one_instant_in_many_spellings(importer, cell):
+    importer.load(timed(cell))
+    assert importer.ratings()[0].timestamp == MOMENT
 
 
 @pytest.mark.parametrize(
     "cell", ["2021-03-14", "20210314", "14-Mar-21", "14 March 2021", "03 14, 2021", "3/14/2021 12:00 AM"]
 )
-def test_one_day_in_many_spellings(shelf, cell):
-    shelf.load(timed(cell))
-    assert shelf.ratings()[0].timestamp == DAY
+def test_one_day_in_many_spellings(importer, cell):
+    importer.load(timed(cell))
+    assert importer.ratings()[0].timestamp == DAY
 
 
-def test_a_date_and_its_time_in_two_columns(shelf):
-    shelf.load("user,item,rating,Date,Time\na,x,4,2021-03-14,22:30\n")
-    assert shelf.ratings()[0].timestamp == MOMENT
+def test_a_date_and_its_time_in_two_columns(importer):
+    importer.load("user,item,rating,Date,Time\na,x,4,2021-03-14,22:30\n")
+    assert importer.ratings()[0].timestamp == MOMENT
 
 
-def test_one_date_settles_the_order_of_all(shelf):
-    shelf.load(timed("01/02/2021", "13/02/2021"))
-    assert [row.timestamp.month for row in shelf.ratings()] == [2, 2]
+def test_one_date_settles_the_order_of_all(importer):
+    importer.load(timed("01/02/2021", "13/02/2021"))
+    assert [row.timestamp.month for row in importer.ratings()] == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -59,12 +59,12 @@ def test_one_date_settles_the_order_of_all(shelf):
         (["43200"], "line 2: date: '43200'", "unix", datetime(1970, 1, 1, 12, tzinfo=UTC)),
     ],
 )
-def test_an_ambiguous_date_names_its_line_and_option(shelf, cells, named, option, first):
-    message = shelf.refusal(Invalid, timed(*cells))
+def test_an_ambiguous_date_names_its_line_and_option(importer, cells, named, option, first):
+    message = importer.refusal(Invalid, timed(*cells))
     assert named in message
     assert f"--dates {option}" in message
-    shelf.load(timed(*cells), dates=option)
-    assert shelf.ratings()[0].timestamp == first
+    importer.load(timed(*cells), dates=option)
+    assert importer.ratings()[0].timestamp == first
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_an_ambiguous_date_names_its_line_and_option(shelf, cells, named, option
         ("3/14/2021", "line 2: date: '13/01/2021' has the day first"),
     ],
 )
-def test_a_bad_date_is_refused(shelf, cell, cause):
-    assert cause in shelf.refusal(Invalid, timed("13/01/2021", cell))
+def test_a_bad_date_is_refused(importer, cell, cause):
+    assert cause in importer.refusal(Invalid, timed("13/01/2021", cell))
 
 
 @pytest.mark.parametrize(
@@ -99,22 +99,22 @@ def test_a_bad_date_is_refused(shelf, cell, cause):
         (["['a', \"b's\"]", '["c"]', "[]"], [["a", "b's"], ["c"], []]),
     ],
 )
-def test_a_feature_takes_the_type_of_its_column(shelf, cells, values):
-    shelf.load(featured(*cells), "items")
-    assert repr([entry.features.get("x") for entry in shelf.items().values()]) == repr(values)
+def test_a_feature_takes_the_type_of_its_column(importer, cells, values):
+    importer.load(featured(*cells), "items")
+    assert repr([entry.features.get("x") for entry in importer.items().values()]) == repr(values)
 
 
 @pytest.mark.parametrize(
     ("cell", "separator", "point", "comma"), [("1,234", "\t", 1234, 1.234), ("1.234", ";", 1.234, 1234)]
 )
-def test_an_ambiguous_number_names_its_line_and_option(shelf, cell, separator, point, comma):
+def test_an_ambiguous_number_names_its_line_and_option(importer, cell, separator, point, comma):
     content = featured("7", cell, separator=separator)
-    assert f"line 3: x: '{cell}' could have a decimal mark" in shelf.refusal(Invalid, content, "items")
+    assert f"line 3: x: '{cell}' could have a decimal mark" in importer.refusal(Invalid, content, "items")
     for decimal, value in (("point", point), ("comma", comma)):
-        shelf.load(content, "items", decimal=decimal)
-        assert shelf.items()["1"].features == {"x": value}
+        importer.load(content, "items", decimal=decimal)
+        assert importer.items()["1"].features == {"x": value}
 
 
-def test_ids_stay_text_unless_a_whole_column_was_floats(shelf):
-    shelf.load("user,item,rating\n196.0,1.0,4\n7.0,1,4\n7.0,1e5,4\n7.0,null,4\n")
-    assert {triple[:2] for triple in shelf.triples()} == {("196", "1.0"), ("7", "1"), ("7", "1e5"), ("7", "null")}
+def test_ids_stay_text_unless_a_whole_column_was_floats(importer):
+    importer.load("user,item,rating\n196.0,1.0,4\n7.0,1,4\n7.0,1e5,4\n7.0,null,4\n")
+    assert {triple[:2] for triple in importer.triples()} == {("196", "1.0"), ("7", "1"), ("7", "1e5"), ("7", "null")}

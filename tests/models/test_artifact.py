@@ -16,11 +16,19 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_arrays_are_mapped_and_adding_items_does_not_copy_them(folder):
+def test_arrays_are_read_only_and_adding_items_does_not_copy_them(folder):
     model = load(folder)
     assert not model.model.vectors.flags.writeable
     assert np.shares_memory(model.with_items({"new": {}}).model.vectors, model.model.vectors)
     assert (model.report, model.algorithms, model.scale) == (fitted().report, fitted().algorithms, (1, 5))
+
+
+def test_a_loaded_model_needs_its_files_no_longer(folder):
+    model = load(folder)
+    before = model.recommend({"1": 5})
+    for file in folder.iterdir():
+        file.write_bytes(bytes(file.stat().st_size))
+    assert model.recommend({"1": 5}) == before
 
 
 def test_it_holds_neither_users_nor_added_items(tmp_path):

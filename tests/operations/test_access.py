@@ -1,3 +1,4 @@
+import random
 import re
 import socket
 from typing import get_args
@@ -80,6 +81,33 @@ def test_a_read_key_cannot_see_stored_ratings_through_explanations(trained, keys
         "because"
         in trained.http.post("/recommend", json=visitor | {"explain": True}, headers=bearer(keys["read"])).text
     )
+
+
+def test_a_read_key_cannot_try_guesses_on_a_stored_user(trained, keys):
+    for guess in {"ratings": [{"item": "horror-1", "rating": 5}]}, {"features": {"age": 30}}:
+        for user, held, status in ("horror-fan-0", "read", 403), ("horror-fan-0", "write", 200), (None, "read", 200):
+            body = guess | {"user": user, "include_rated": True}
+            assert trained.http.post("/recommend", json=body, headers=bearer(keys[held])).status_code == status
+
+
+def test_a_read_keys_prediction_does_not_echo_the_users_own_rating(sqlite_site):
+    """Where people rate an item alike in every context, a prediction leans on their other ratings of it."""
+    server, draw = sqlite_site.serve_inline(), random.Random(0)
+    views = [(user, item, draw.randint(1, 5)) for user in range(80) for item in draw.sample(range(60), 12)]
+    rows = [{"user": u, "item": i, "rating": r, "context": {"day": day}} for u, i, r in views for day in "abc"]
+    server.post("/ratings", rows)
+    server.train(algorithm="pmf", activate="always")
+    keys, pairs = make_keys(server), [{"user": user, "item": item} for user, item, _ in views]
+
+    def recovered(scope):
+        found = server.http.post("/predict", json=pairs, headers=bearer(keys[scope])).json()["predictions"]
+        return sum(round(one["rating"]) == stars for one, (_, _, stars) in zip(found, views, strict=True)) / len(views)
+
+    assert recovered("write") > recovered("read")
+    listed = server.http.get("/recommend/0?include_rated=true&n=60", headers=bearer(keys["read"])).json()["items"]
+    for entry in listed[:20]:
+        alone = server.http.get("/predict", params={"user": 0, "item": entry["item"]}, headers=bearer(keys["read"]))
+        assert alone.json()["rating"] == pytest.approx(entry["rating"], abs=1e-3)
 
 
 def test_keys_are_never_stored_listed_or_logged_and_revoking_all_does_not_open_the_door(site):

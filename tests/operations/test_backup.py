@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.operations.tools import ROOT, Load
 from tests.support import postgres, world
 from tests.support.server import wait_for
@@ -54,3 +56,32 @@ def test_a_backup_under_load_restores_the_same_answers_and_retrains_if_its_artif
     server = restored.serve(auto_train=True)
     assert len(server.top("horror-fan-0")) == 10
     assert wait_for(lambda: server.get("/recommend/horror-fan-0")["model_version"]) == version + 2
+
+
+@pytest.mark.drill
+def test_a_backup_copied_over_a_running_service_does_not_stop_it(trained_site, tmp_path):
+    site, folder = trained_site, trained_site.settings["data_dir"]
+    server = site.serve("--no-worker", "--workers", 2)
+    before = server.get("/recommend/horror-fan-0")
+    follow_the_manual("Back up", site, tmp_path)
+    server.post("/ratings", [{"user": f"late-{n}", "item": "drama-1", "rating": 3} for n in range(5000)])
+
+    def read(http, number):
+        return http.get(f"/recommend/horror-fan-{3 * (number % 80)}", params={"n": 1 + number % 97}).status_code
+
+    with Load(server, read) as load:
+        for _ in range(20):
+            load.wait(200, 10)
+            subprocess.run(["cp", "-R", f"{tmp_path}/backup/.", folder], check=True)
+        load.wait(200, 50)
+    assert set(load.outcomes) == {200}
+    assert server.get("/recommend/horror-fan-0") == before
+    assert server.rate("newcomer", "drama-1", 5)["created"] == 1
+    server.process.stop()
+    server = site.serve_inline(worker=False)
+    late = 5000 if site.settings["database_url"] else 0  # SQLite's database was in the backup, and has been restored
+    assert (
+        len(world.ratings()) + late + 1
+        == server.get("/stats")["ratings"]
+        == len(server.get("/ratings", limit=10_000)["ratings"])
+    )

@@ -1,10 +1,12 @@
 """docker-compose.yml's own commands and environment, as plain processes. Only addresses and folders are replaced."""
 
 import json
+import os
 import re
 import stat
 import subprocess
 import sys
+import time
 
 import psycopg
 import pytest
@@ -62,6 +64,11 @@ def test_the_services_start_in_order_train_and_serve(own_cluster, sqlite_site):
     secrets = make_secrets(site.folder)
     db, migrate, api, worker = map(services(secrets).get, ("db", "migrate", "api", "worker"))
     here = {"0.0.0.0": "127.0.0.1", "8000": port, "/data": str(site.folder / "volume")}
+    here["/tmp/heartbeat"] = "heartbeat"
+    worker_check = worker["healthcheck"]["test"][1].replace("/tmp/", "")
+
+    def worker_is_healthy():
+        return subprocess.run(worker_check, shell=True, cwd=site.folder, capture_output=True).returncode == 0
 
     def start(service):
         assert service["volumes"] == [f"artifacts:{service['environment']['PENCHANT_DATA_DIR']}"]
@@ -80,17 +87,21 @@ def test_the_services_start_in_order_train_and_serve(own_cluster, sqlite_site):
     migration = start(migrate)
     assert migration.popen.wait() == 0, migration.log
 
-    assert api["depends_on"] == worker["depends_on"] == {"migrate": {"condition": "service_completed_successfully"}}
+    assert not worker_is_healthy()
+    assert api["depends_on"] == {"migrate": {"condition": "service_completed_successfully"}}
     assert api["ports"] == ["127.0.0.1:8000:8000"]
     server, training = Server(start(api), f"http://127.0.0.1:{port}", secrets["PENCHANT_ADMIN_KEY"]), start(worker)
     wait_for(server.is_ready)
     _, *health_check = json.loads(re.search(r"HEALTHCHECK.*\n\s*CMD (.*)", DOCKERFILE)[1].replace("8000", port))
     subprocess.run([sys.executable, *health_check], check=True)
 
+    wait_for(worker_is_healthy)
     server.refused(401, "GET", "/stats", headers=bearer("a-guess"))
     world.fill(server)
     wait_for(lambda: server.get("/recommend/horror-fan-0")["model_version"])
     assert server.get("/recommend/horror-fan-0")["items"][0]["source"] == "personal"
     assert [path.name for path in (site.folder / "volume").iterdir()] == ["artifacts"]
     assert (server.process.stop(), training.stop()) == (0, 0)
+    os.utime(site.folder / "heartbeat", (0, time.time() - 120))
+    assert not worker_is_healthy()
     assert not any(secret in process.log for secret in secrets.values() for process in (server.process, training))

@@ -145,19 +145,27 @@ def test_the_queue_of_jobs_is_bounded(server):
     assert server.post("/train")["status"] == "queued"
 
 
-def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(server):
+def test_stalled_clients_take_nobodys_place(server):
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, 2 * limits.WAITING_REQUESTS), most))
     with contextlib.ExitStack() as held:
-        for _ in range(limits.WAITING_REQUESTS):
-            held.enter_context(start_post(server, 100))
+        for _ in range(limits.WAITING_REQUESTS + 100):
+            held.enter_context(start_post(server, 100, b"{"))
+        assert server.is_ready()
+        assert [server.http.get("/recommend/u").status_code for _ in range(20)] == [200] * 20
+
+
+def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(sqlite_site, monkeypatch):
+    monkeypatch.setattr(limits, "WAITING_REQUESTS", 20)
+    server, row = sqlite_site.serve_inline(worker=False), json.dumps(ROW).encode()
+    with contextlib.closing(sqlite_site.database()) as db, db.sole_writer(), contextlib.ExitStack() as held:
 
         def full():
-            held.enter_context(start_post(server, 100))  # an earlier probe may have had the last place for a moment
+            held.enter_context(start_post(server, len(row), row))
             return server.http.get("/recommend/u").headers.get("retry-after") == "1"
 
         wait_for(full, PATIENCE)
-        assert "2000 requests" in server.refused(429, "GET", "/recommend/u")
+        assert "20 requests" in server.refused(429, "GET", "/recommend/u")
         assert server.is_ready()
     wait_for(lambda: server.http.get("/recommend/u").is_success)
 

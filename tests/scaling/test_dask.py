@@ -41,7 +41,7 @@ def site(cluster, tmp_path):
 
 
 def fill_with_everything(server):
-    """Times with ties, contexts that only some hosts meet, repeats in other contexts, and features on both sides."""
+    """Times with ties, contexts that only some workers meet, repeats in other contexts, and features on both sides."""
     draw, rows = random.Random(0), world.ratings()
     for at, row in enumerate(rows):
         row["timestamp"] = 1_600_000_000 + draw.randrange(12)
@@ -184,11 +184,11 @@ def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatc
     monkeypatch.setattr(training, "RESTART_SECONDS", 0)
     monkeypatch.setattr(training, "WAIT_SECONDS", 5)
     first = sorted(dask.client.nthreads())[:1]
-    with training.executors(dask.address, lambda: None) as hosts:
+    with training.executors(dask.address, lambda: None) as executors:
         dask.client.run(cut_off, workers=first)
         try:
             with pytest.raises(ClusterFault, match="out of reach"):
-                hosts[0].compute(fetch, hosts[1])
+                executors[0].compute(fetch, executors[1])
         finally:
             dask.client.run(lambda dask_worker: delattr(dask_worker.rpc, "connect"), workers=first)
 

@@ -2,7 +2,11 @@
 
 import shutil
 import signal
-from contextlib import contextmanager
+import threading
+from collections import Counter
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from obstore.store import S3Store
@@ -132,3 +136,44 @@ def test_a_job_that_cannot_reach_the_store_says_so(machine, monkeypatch):
     world.fill(server)
     job = server.finish(server.post("/train"))
     assert (job["status"], job["error"].startswith("the artifact store is unavailable: ")) == ("failed", True)
+
+
+@contextmanager
+def unreliable(s3, failures):
+    """The URL of a proxy for the store, which answers 503 to as many requests of each method as `failures` says."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            failures[self.command] -= 1
+            if failures[self.command] >= 0:
+                return self.send_error(503)
+            with closing(HTTPConnection(s3.url.removeprefix("http://"))) as store:
+                store.request(self.command, self.path, body, dict(self.headers))
+                answer = store.getresponse()
+                self.send_response_only(answer.status)
+                for name, value in answer.getheaders():
+                    if name.lower() != "transfer-encoding":
+                        self.send_header(name, value)
+                self.end_headers()
+                return self.wfile.write(answer.read())
+
+        do_GET = do_PUT = do_HEAD = do_POST = do_DELETE = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}"
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
+def test_a_finished_fit_outlasts_a_store_that_fails_for_a_while(machine, s3, monkeypatch, variable):
+    with unreliable(s3, failures := Counter()) as url:
+        monkeypatch.delenv("AWS_ENDPOINT_URL")
+        monkeypatch.setenv(variable, url)
+        server = machine().serve_inline()
+        world.fill(server)
+        server.train(algorithm="pmf")
+        failures["HEAD"] = failures["PUT"] = 5 if variable == "AWS_ENDPOINT_URL" else 0
+        assert server.train(algorithm="pmf", activate="always") == answering(server) == 2
+        assert failures["HEAD"] < 0 > failures["PUT"]

@@ -19,7 +19,9 @@ import uvicorn
 
 from penchant import app, cli
 from penchant.errors import Conflict
+from penchant.runtime.connection import Connection
 from penchant.store import jobs, schema
+from penchant.training import artifact_store
 from penchant.worker import run_next
 from tests.support.server import Server, Site
 
@@ -34,7 +36,8 @@ class InlineSite(Site):
     def serve_inline(self, worker=True, **settings):
         """The API on a thread, with a real socket. The worker runs the jobs that are asked for, and no others."""
         configured = self.configured(**settings)
-        schema.migrate(configured).close()
+        with closing(schema.migrate(configured)) as db:
+            artifact_store.claim(configured, db)
         url = self._running.enter_context(listening(app.create(configured)))
         server = Server(None, url, (self.settings | settings).get("admin_key"))
         self._running.callback(server.http.close)
@@ -93,7 +96,9 @@ class InlineSite(Site):
 def listening(application):
     """Gives the URL. A request that comes before the server has started waits on the socket."""
     options = {"lifespan": "on", "ws": "none", "log_config": None, "access_log": False, "proxy_headers": False}
-    server = uvicorn.Server(uvicorn.Config(application, timeout_keep_alive=600, timeout_graceful_shutdown=1, **options))
+    server = uvicorn.Server(
+        uvicorn.Config(application, http=Connection, timeout_keep_alive=600, timeout_graceful_shutdown=1, **options)
+    )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

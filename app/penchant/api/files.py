@@ -1,6 +1,5 @@
 """/import and /export. Polars is slow to load, so the routes that need it import it."""
 
-import itertools
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -58,13 +57,16 @@ def export_recommendations(call: Call) -> StreamingResponse:
     **_downloading("user,item,rating,timestamp,context\nada,alien,5.0,2027-01-15T09:30:00Z,\n"),
 )
 def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> StreamingResponse:
-    """A file that `/import` reads back without loss."""
+    """A file that `/import` reads back without loss. For ratings, the header `X-Rating-Scale` gives the scale."""
     from penchant.files import exporting
 
-    return _download(exporting.export(call.db, kind, query.format), kind, query.format)
+    parts, scale = exporting.export(call.db, kind, query.format)
+    response = _download(parts, kind, query.format)
+    if kind == "ratings":
+        response.headers["X-Rating-Scale"] = scale
+    return response
 
 
 def _download(parts: Iterator[bytes], name: str, form: Format) -> StreamingResponse:
-    first = next(parts)  # a failure here can still be answered as one
     headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"', "X-Content-Type-Options": "nosniff"}
-    return StreamingResponse(itertools.chain([first], parts), headers=headers, media_type=MEDIA_TYPES[form])
+    return StreamingResponse(parts, headers=headers, media_type=MEDIA_TYPES[form])

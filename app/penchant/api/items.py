@@ -39,5 +39,5 @@ def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
 @router.delete("/items/{item:id}", openapi_extra=needs("write"))
 def delete_item(call: Call, item: PathId, query: Annotated[ItemRemoval, Query()]) -> Deleted:
     """Deletes an item. One with ratings needs `purge=true`."""
-    call.db.write(items.remove, item, query.purge)
+    call.db.write_alone(items.remove, item, query.purge)
     return Deleted(deleted=1)

@@ -39,10 +39,13 @@ async def recommend(call: Call, user: PathId) -> Response:
 
 @router.post("/recommend", response_model=Recommendations, openapi_extra=needs("read"))
 async def recommend_for(call: Call, request: RecommendRequest) -> ListJson:
-    """A list for a stored user, a visitor or a group, with every option. Nothing is stored."""
+    """A list for a stored user, a visitor or a group, with every option. Nothing is stored.
+
+    For a stored user, `explain`, `ratings` and `features` need the `write` scope.
+    """
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
-    slow = _slow(request) or len(users) > QUICK_GROUP or len(await call.body()) > QUICK_BODY_BYTES
+    slow = _slow(request) or len(users) > QUICK_GROUP or call.held > QUICK_BODY_BYTES
     return await call.service.answer(users, request, lambda ctx: answers.recommend_for(ctx, request), slow=slow)
 
 
@@ -63,8 +66,9 @@ async def onboard(call: Call, user: PathId) -> ListJson:
 
 
 def _guard_ratings(call: Call, user: str | None, options: RankingOptions) -> None:
-    """Explanations show a stored user's ratings."""
-    if options.explain and user:
+    """Explanations show a stored user's ratings. So does what-if input: the right guess leaves the answer unchanged."""
+    what_if = isinstance(options, RecommendRequest) and (options.ratings or options.features)
+    if user and (options.explain or what_if):
         require(call.key_scope, "write")
 
 

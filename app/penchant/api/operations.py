@@ -44,4 +44,6 @@ def get_settings(call: Call) -> RatingScale:
 @router.patch("/settings", openapi_extra=needs("admin"))
 def change_settings(call: Call, change: ScaleChange) -> RatingScale:
     """Sets the rating scale. Once ratings are stored it can only be widened, and they keep their values."""
-    return RatingScale(**call.db.write(state.set_scale, change.rating_min, change.rating_max, may_widen=True)._asdict())
+    discarded = call.db.write_alone(state.set_scale, change.rating_min, change.rating_max, on_purpose=True)
+    call.service.artifacts.remove(discarded)
+    return get_settings(call)

@@ -36,4 +36,5 @@ async def predict_many(
 async def _predict(call: Call, asked: list[PairInContext], choice: ModelChoice) -> Predictions:
     users = {row.user for row in asked}
     slow = len(asked) > QUICK_PAIRS or len(users) > QUICK_USERS
-    return await call.service.answer(users, choice, lambda ctx: answers.predict(ctx, asked), slow=slow)
+    echo = call.key_scope != "read"  # the echo of a user's rating of the same item would give that rating away
+    return await call.service.answer(users, choice, lambda ctx: answers.predict(ctx, asked, echo), slow=slow)

@@ -4,18 +4,20 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
+from penchant.http.queries import QueryOf
 from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Batch, Deleted, Written
-from penchant.schemas.ratings import NewRating, Pair, Ratings, RatingsQuery
+from penchant.schemas.ratings import NewRating, Pair, Ratings, RatingsQuery, WriteOptions
 from penchant.store import ratings
 
 router = resource("ratings")
+write_options = QueryOf(WriteOptions)
 
 
-@router.post("/ratings", openapi_extra=needs("write"))
+@router.post("/ratings", openapi_extra=needs("write") | write_options.openapi)
 async def post_ratings(call: Call, posted: Annotated[Batch[NewRating], Body()]) -> Written:
     """Stores one rating or an array of them, all or nothing. The next answer reflects them."""
-    return await call.service.rate(ratings.Batch.of(posted))
+    return await call.service.rate(ratings.Batch.of(posted, write_options(call).restore))
 
 
 @router.get("/ratings", openapi_extra=needs("write"))
@@ -27,4 +29,4 @@ def list_ratings(call: Call, query: Annotated[RatingsQuery, Query()]) -> Ratings
 @router.delete("/ratings", openapi_extra=needs("write"))
 def delete_rating(call: Call, pair: Annotated[Pair, Query()]) -> Deleted:
     """Deletes a user's rating of an item, in every context."""
-    return Deleted(deleted=call.db.write(ratings.remove, pair.user, pair.item))
+    return Deleted(deleted=call.db.write_alone(ratings.remove, pair.user, pair.item))

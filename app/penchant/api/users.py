@@ -39,5 +39,5 @@ def change_user(call: Call, user: PathId, change: UserChange) -> User:
 @router.delete("/users/{user:id}", openapi_extra=needs("write"))
 def delete_user(call: Call, user: PathId) -> Deleted:
     """Deletes the user and all their ratings."""
-    call.db.write(users.remove, user)
+    call.db.write_alone(users.remove, user)
     return Deleted(deleted=1)

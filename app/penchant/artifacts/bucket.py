@@ -1,4 +1,4 @@
-"""Artifacts in an S3 bucket, one uncompressed zip file each, with a verified local copy to map."""
+"""Artifacts in an S3 bucket, one uncompressed zip file each, with a verified local copy."""
 
 import os
 import tempfile
@@ -23,18 +23,26 @@ class Bucket(Artifacts):
 
     def __init__(self, url: str, folder: Path) -> None:
         super().__init__(folder)
-        plain = any(os.environ.get(name, "").startswith("http://") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
+        self.location = url.rstrip("/")
+        plain = any(
+            name.startswith("AWS_ENDPOINT") and to.lower().startswith("http://") for name, to in os.environ.items()
+        )
 
-        def connect(silence: str, retries: int) -> S3Store:
+        def connect(silence: str, retry_seconds: int) -> S3Store:
             return S3Store.from_url(
                 url,
                 client_options={"allow_http": plain, "connect_timeout": "2s", "read_timeout": silence, "timeout": "1h"},
-                retry_config={"max_retries": retries, "retry_timeout": timedelta(minutes=1)},
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=retry_seconds)},
             )
 
         with _reaching():
-            self._reader = connect("3s", 0)  # requests wait for it
-            self._writer = connect("60s", 3)
+            self._reader = connect("3s", 1)  # requests wait for it, so it tries again only after a quick failure
+            self._writer = connect("60s", 60)
+
+    def holds(self, name: str) -> bool:
+        with suppress(ArtifactError), _reaching():
+            return bool(self._reader.head(f"{name}.zip"))
+        return False
 
     def load(self, name: str) -> Recommender:
         with suppress(ArtifactError):

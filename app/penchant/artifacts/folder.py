@@ -21,6 +21,10 @@ class StoreDown(Unavailable):
 class Artifacts:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.location = str(folder.resolve())
+
+    def holds(self, name: str) -> bool:
+        return os.path.isdir(self.folder / name)  # noqa: PTH112  (Path.is_dir raises where it may not look)
 
     def load(self, name: str) -> Recommender:
         return artifact.load(self.folder / name)

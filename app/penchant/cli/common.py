@@ -26,6 +26,14 @@ def database() -> "Database":
     return open_migrated(settings.load())
 
 
+def database_with_versions() -> "Database":
+    """For a command that needs the trained versions too."""
+    from penchant.training import artifact_store
+
+    artifact_store.check(settings.load(), db := database())
+    return db
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[float, str], None]]:
     """Takes the share done and the stage's name. It is on standard error, and only in a terminal."""

@@ -2,18 +2,17 @@
 
 import gzip
 import shutil
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, database, printable, progress_bar
+from penchant.cli.common import AsJson, database, database_with_versions, printable, progress_bar
 from penchant.cli.training import show_leaderboard
 from penchant.errors import Invalid
 from penchant.files import run_import
@@ -40,7 +39,7 @@ Context = Annotated[
     list[str] | None, typer.Option(metavar="NAMES", help="Columns to keep as context, as in day,place.")
 ]
 Scale = Annotated[tuple[float, float] | None, typer.Option(metavar="MIN MAX", help="The lowest and highest rating.")]
-Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8, UTF-16 or Windows-1252.")]
+Encoding = Annotated[str | None, typer.Option(help="For text that is not UTF-8 or UTF-16, such as cp1252.")]
 DateForm = Annotated[
     Dates | None,
     typer.Option(metavar="FORM", help="day-first, month-first or year-first; for 45323, unix or spreadsheet."),
@@ -63,15 +62,20 @@ def import_(
     decimal: DecimalMark = None,
     sheet: Sheet = None,
     skip_invalid: SkipInvalid = False,
+    lists: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to split into lists.")] = None,
+    text: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns not to split.")] = None,
+    restore: Annotated[bool, typer.Option("--restore", help="Also store what has been deleted since.")] = False,
+    as_new: Annotated[bool, typer.Option("--as-new", help="Date undated rows now, even in a known file.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Store a file that looks like another kind.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Load a file of ratings, items or users. All of it is checked before any of it is stored."""
     options = _options(locals())
     from penchant.store.schema import migrate
 
-    with _on_disk(file) as path, progress_bar() as progress:
+    with _opened(file) as source, progress_bar() as progress:
         migrate(settings.load()).close()
-        summary = run_import(settings.load(), path, kind, options, progress)
+        summary = run_import(settings.load(), source, kind, options, progress)
     print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(printable, summary.lines())))
 
 
@@ -87,7 +91,6 @@ def export(
     """Write the data, or every user's top items, to a file. `import` reads the data back without loss."""
     from penchant.files import exporting
     from penchant.serving.service import Service
-    from penchant.store import state
 
     form = form or ("csv" if file == STANDARD else ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix))
     if form is None:
@@ -95,17 +98,16 @@ def export(
     given = {name: value for name, value in {"n": n, "where": where, "version": version}.items() if value is not None}
     if given and what != "recommendations":
         raise Invalid(f"--{next(iter(given))} is for recommendations")
-    db = database()
     if what == "recommendations":
         query = RecommendationsExport.model_validate(given | {"format": form})
         uncached = settings.load().model_copy(update={"cache_megabytes": 0})  # each user comes up once
-        _save(exporting.export_recommendations(Service(uncached, db), query), file)
-    else:
-        _save(exporting.export(db, what, form), file)
-    if what == "ratings":
-        now = db.peek(state.read)
-        scale = f"--scale {now.rating_min:.12g} {now.rating_max:.12g}"
-        print(f"The file does not hold the scale: import it into an empty database with {scale}", file=sys.stderr)
+        _save(exporting.export_recommendations(Service(uncached, database_with_versions()), query), file)
+        return
+    parts, scale = exporting.export(database(), what, form)
+    _save(parts, file)
+    if what == "ratings" and form != "parquet":
+        option = f"--scale {scale.replace(',', ' ')}"
+        print(f"The file does not hold the scale: import it into an empty database with {option}", file=sys.stderr)
 
 
 @commands.command()
@@ -128,8 +130,8 @@ def evaluate(
     from penchant.files.evaluating import dataset
     from penchant_models.training.run import fit
 
-    with _on_disk(file) as path, progress_bar() as progress:
-        data, summary = dataset(path, options, progress)
+    with _opened(file) as source, progress_bar() as progress:
+        data, summary = dataset(source, options, progress)
         try:
             report = fit(data, config, progress).report
         except ModelError as error:
@@ -141,22 +143,19 @@ def evaluate(
 
 
 def _options(arguments: dict[str, Any]) -> ImportOptions:
-    return ImportOptions(**{name: arguments[name] for name in ImportOptions.model_fields})
+    return ImportOptions(**{name: arguments.get(name) for name in ImportOptions.model_fields})
 
 
 @contextmanager
-def _on_disk(file: Path) -> Iterator[Path]:
+def _opened(file: Path) -> Iterator[IO[bytes]]:
     """A pipe is saved first, as a file is read more than once."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
-    if file != STANDARD and file.is_file():
-        yield file
-        return
     if file != STANDARD and (file.is_dir() or not file.exists()):
         raise Invalid(f"{file} is a folder; name one of its files" if file.is_dir() else f"there is no file {file}")
-    with sys.stdin.buffer if file == STANDARD else file.open("rb") as pipe, tempfile.NamedTemporaryFile() as saved:
-        shutil.copyfileobj(pipe, saved)
-        saved.flush()
-        yield Path(saved.name)
+    with sys.stdin.buffer if file == STANDARD else file.open("rb") as source, tempfile.TemporaryFile() as saved:
+        if is_pipe := file == STANDARD or not file.is_file():
+            shutil.copyfileobj(source, saved)
+            saved.flush()
+        yield saved if is_pipe else source
 
 
 def _save(parts: Iterator[bytes], file: Path) -> None:
@@ -170,8 +169,13 @@ def _save(parts: Iterator[bytes], file: Path) -> None:
     elif not file.parent.is_dir():
         raise Invalid(f"there is no folder {file.parent}")
     else:
-        with tempfile.TemporaryDirectory(prefix=".penchant-", dir=file.resolve().parent) as folder:
-            aside = Path(folder, file.name)
-            with gzip.open(aside, "wb", 6) if file.suffix.lower() == ".gz" else aside.open("wb") as target:
+        with tempfile.TemporaryFile(dir=file.resolve().parent) as unnamed:  # so that a kill leaves no rows behind
+            with (
+                gzip.GzipFile("", "wb", 6, unnamed) if file.suffix.lower() == ".gz" else nullcontext(unnamed) as target
+            ):
                 target.writelines(parts)
-            aside.replace(file.resolve())
+            unnamed.seek(0)
+            with tempfile.TemporaryDirectory(prefix=".penchant-", dir=file.resolve().parent) as folder:
+                with (aside := Path(folder, file.name)).open("wb") as whole:
+                    shutil.copyfileobj(unnamed, whole)
+                aside.replace(file.resolve())

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, database, show
+from penchant.cli.common import AsJson, database_with_versions, show
 from penchant.schemas.serving import Recommendations, RecommendQuery
 
 
@@ -25,7 +25,7 @@ def recommend(
 
     options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
     query = RecommendQuery.model_validate(options | {"explain": explain})
-    ctx = Service(settings.load(), database()).context([user], query)
+    ctx = Service(settings.load(), database_with_versions()).context([user], query)
     answer = Recommendations.model_validate(answers.recommend(ctx, user, query))
     rows = (
         [entry.item, entry.title, entry.score, entry.rating, entry.source]

@@ -6,13 +6,14 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from penchant import logs, settings
-from penchant.cli.common import database
+from penchant.cli.common import database_with_versions
 from penchant.errors import Invalid
 from penchant.runtime.supervisor import exit_after, exit_on_sigterm, supervised_worker
 
@@ -28,10 +29,10 @@ def serve(
 ) -> None:
     """Migrate the database, then run the API and a training worker."""
     os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # before the imports: another program's counts are not ours
-    from penchant.artifacts import open_artifacts
     from penchant.http.access import is_loopback
     from penchant.runtime import webserver
     from penchant.store import schema
+    from penchant.training import artifact_store
 
     _prepare_process()
     if not (is_loopback(host) or settings.load().admin_key):
@@ -42,8 +43,8 @@ def serve(
         if demo:
             _prepare_demo(stack.enter_context(tempfile.TemporaryDirectory(prefix="penchant-demo-")))
         else:
-            open_artifacts(settings.load())  # so that a wrong setting stops the start, with its message
-            schema.migrate(settings.load()).close()
+            with closing(schema.migrate(settings.load())) as db:
+                artifact_store.claim(settings.load(), db)
         if not no_worker:
             stack.enter_context(supervised_worker())
         threading.Thread(target=_announce, args=(host, port, url, demo), daemon=True).start()
@@ -51,16 +52,21 @@ def serve(
 
 
 def worker(
+    heartbeat: Annotated[
+        Path | None, typer.Option(help="A file to touch while all is well, for health checks.")
+    ] = None,
     supervised: Annotated[bool, typer.Option("--supervised", hidden=True)] = False,
 ) -> None:
     """Run training jobs, and retrain when the data has changed."""
-    from penchant.worker import work
+    from penchant.worker import show_health, work
     from penchant_models.training.run import warm_up_training
 
     _prepare_process()
     if supervised:  # the supervisor holds the other end of standard input, which closes however it dies
         exit_after(lambda: os.read(sys.stdin.fileno(), 1))
-    db = database()
+    db = database_with_versions()
+    if heartbeat:
+        threading.Thread(target=show_health, args=(settings.load(), db, heartbeat), daemon=True).start()
     with logs.compiling("training"):
         warm_up_training()
     os.nice(WORKER_NICENESS)

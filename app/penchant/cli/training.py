@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, Serial, database, progress_bar, show
+from penchant.cli.common import AsJson, Serial, database, database_with_versions, progress_bar, show
 from penchant.errors import Conflict, PenchantError
 from penchant.schemas.training import Activation, TrainRequest, Versions
 from penchant_models.config import Choice, Effort
@@ -30,7 +30,7 @@ def train(
     from penchant.store import jobs, versions
     from penchant.worker import run_next
 
-    db, configured = database(), settings.load()
+    db, configured = database_with_versions(), settings.load()
     job = db.write(jobs.submit, TrainRequest(algorithm=algorithm, effort=effort, activate=activate))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress_bar() as progress:
@@ -102,7 +102,7 @@ def activate(version: Serial) -> None:
     from penchant.artifacts import open_artifacts
     from penchant.training import rollback
 
-    rollback.activate(database(), open_artifacts(settings.load()), version)
+    rollback.activate(database_with_versions(), open_artifacts(settings.load()), version)
     print(f"Version {version} is live and pinned.")
 
 

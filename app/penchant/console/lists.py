@@ -11,7 +11,7 @@ TemplateRow = Mapping[str, Any]  # an item or a list's entry, with whatever else
 
 def described(db: Database, entries: Sequence[TemplateRow]) -> list[TemplateRow]:
     """Adds each item's `features`."""
-    features = db.peek(bulk.features, "items", [entry["item"] for entry in entries])
+    features = db.peek(bulk.stored, "items", "features", [entry["item"] for entry in entries])
     return [{**entry, "features": features.get(entry["item"], {})} for entry in entries]
 
 

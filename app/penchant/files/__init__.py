@@ -3,18 +3,21 @@
 import gc
 from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
+from typing import IO
 
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 from penchant.settings import Settings
 
+IDLE_SECONDS = 300  # an upload's subprocess waits this long for another, which then starts a second sooner
+
 
 def run_import(
     settings: Settings,
-    path: Path,
+    file: IO[bytes],
     kind: Kind,
     options: ImportOptions,
     progress: Callable[[float, str], None] = lambda *_: None,
+    may_rescale: bool = True,
 ) -> ImportSummary:
     """For a process that does nothing else: the command, or an upload's subprocess."""
     gc.set_threshold(500_000)  # rows are tuples without cycles, which a collection would only walk
@@ -22,4 +25,4 @@ def run_import(
     from penchant.store.database import Database
 
     with closing(Database(settings)) as db:
-        return import_file(db, path, kind, options, progress)
+        return import_file(db, file, kind, options, progress, may_rescale)

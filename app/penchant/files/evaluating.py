@@ -1,7 +1,7 @@
 """Reads a file of ratings as the models take it, with no database."""
 
 import tempfile
-from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -14,17 +14,19 @@ from penchant_models.data import Dataset, IdMap, Ratings, Scale
 from penchant_models.rating_keys import parse_context
 
 
-def dataset(path: Path, options: ImportOptions, progress: Progress = lambda *_: None) -> tuple[Dataset, ImportSummary]:
-    """The scale is the ratings' own range, unless the options give one."""
-    low, high = options.scale or ratings.ANY_RATING[:2]
-    bounds = ratings.Bounds(low, high, "If that is their scale, pass --scale {}." if options.scale else "")
-    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        rows, arrived = StagedFile(path, "ratings", options, Path(scratch), progress), clock.now()
+def dataset(
+    file: IO[bytes], options: ImportOptions, progress: Progress = lambda *_: None
+) -> tuple[Dataset, ImportSummary]:
+    """The scale is the ratings' own range, unless the options or the file give one."""
+    with tempfile.TemporaryFile() as scratch:
+        rows, arrived = StagedFile(file, "ratings", options, scratch, progress), clock.now()
+        low, high = (scale := options.scale or rows.table.scale) or ratings.ANY_RATING[:2]
+        bounds = ratings.Bounds(low, high, "If that is their scale, pass --scale {}." if scale else "")
         if not (checked := ratings.check(rows, bounds, arrived)).rows:
             raise Invalid("the file has no ratings")
         frame = pl.concat(list(checked))
     values = frame["rating"].to_numpy()
-    if not options.scale:
+    if not scale:
         low, high = float(values.min()), float(values.max())
     if low == high:
         raise Invalid(f"every rating is {low:g}, which leaves nothing to compare the models on")

@@ -2,17 +2,21 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import itemgetter
+from typing import NamedTuple
 
 import polars as pl
+from sqlalchemy import Connection
 
 from penchant.files.formats.writing import encoded
+from penchant.files.table import SCALE_KEY
 from penchant.schemas.files import Format, Kind, RecommendationsExport
 from penchant.schemas.serving import RecommendQuery
 from penchant.serving import answers
 from penchant.serving.service import Service
-from penchant.store import bulk
+from penchant.store import bulk, state
 from penchant.store.database import Database
 
 PAGE_ROWS = 20_000
@@ -28,16 +32,35 @@ _SCHEMAS = {
 }
 
 
-def export(db: Database, kind: Kind, form: Format) -> Iterator[bytes]:
-    """No transaction stays open between pages, so a slow reader holds up nobody."""
-    return encoded(_ratings(db) if kind == "ratings" else _catalogue(db, kind), form)
+class Export(NamedTuple):
+    parts: Iterator[bytes]
+    scale: str  # such as 0.5,5
+
+
+def export(db: Database, kind: Kind, form: Format) -> Export:
+    """All from one snapshot, which holds up no writer. A failure to start is raised here, and not by `parts`."""
+    scale = ""
+
+    def parts() -> Iterator[bytes]:
+        nonlocal scale
+        with db.snapshot() as conn:
+            now = state.read(conn)
+            scale = f"{now.rating_min!r},{now.rating_max!r}".replace(".0,", ",").removesuffix(".0")
+            frames = _ratings(conn) if kind == "ratings" else _catalogue(conn, kind)
+            yield from encoded(frames, form, {SCALE_KEY: scale} if kind == "ratings" else None)
+
+    return Export(_started(parts()), scale)
 
 
 def export_recommendations(service: Service, asked: RecommendationsExport) -> Iterator[bytes]:
     """Every user's list, all from the version that is live at the start. A bad query fails at once."""
     ctx = service.context((), asked)
     answers.recommend_each(ctx, (), asked)
-    return encoded(_lists(service, asked.model_copy(update={"version": ctx.served.version})), asked.format)
+    return _started(encoded(_lists(service, asked.model_copy(update={"version": ctx.served.version})), asked.format))
+
+
+def _started(parts: Iterator[bytes]) -> Iterator[bytes]:
+    return itertools.chain([next(parts)], parts)
 
 
 def _frame(kind: str, rows: Sequence[Sequence[object]]) -> pl.DataFrame:
@@ -45,20 +68,20 @@ def _frame(kind: str, rows: Sequence[Sequence[object]]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(_SCHEMAS[kind], columns, strict=True)), _SCHEMAS[kind])
 
 
-def _pages(db: Database, kind: str, *columns: str) -> Iterator[bulk.Page]:
-    """At least one, which may be empty."""
+def _pages(fetch: Callable[[str], bulk.Page]) -> Iterator[bulk.Page]:
+    """At least one, which may be empty. `fetch` gives the page after an id."""
     after = ""
-    while len(page := db.peek(bulk.page, kind, columns, after)) == bulk.PAGE:
+    while len(page := fetch(after)) == bulk.PAGE:
         yield page
         after = page[-1].id
     yield page
 
 
-def _user_groups(db: Database, rows_each: int = 0) -> Iterator[list[str]]:
+def _user_groups(fetch: Callable[[str], bulk.Page], rows_each: int = 0) -> Iterator[list[str]]:
     """Groups that have about a page of ratings and answers between them. The last may be empty."""
     group: list[str] = []
     size = 0
-    for user, count in itertools.chain.from_iterable(_pages(db, "users", "ratings")):
+    for user, count in itertools.chain.from_iterable(_pages(fetch)):
         group.append(user)
         if (size := size + 1 + count + rows_each) >= PAGE_ROWS:
             yield group
@@ -66,21 +89,23 @@ def _user_groups(db: Database, rows_each: int = 0) -> Iterator[list[str]]:
     yield group
 
 
-def _ratings(db: Database) -> Iterator[pl.DataFrame]:
-    for group in _user_groups(db):
-        frame = _frame("ratings", db.peek(bulk.ratings_of, group)).sort("user", "item", "context")
+def _ratings(conn: Connection) -> Iterator[pl.DataFrame]:
+    groups = _user_groups(partial(bulk.page, conn, "users", ["ratings"]))
+    pages = (page for group in groups for page in bulk.ratings_of(conn, group, 2 * PAGE_ROWS))
+    for page in itertools.chain(pages, [()]):
+        frame = _frame("ratings", page).sort("user", "item", "context")
         yield frame.with_columns(
             pl.col("timestamp").cast(pl.Datetime("us", "UTC")), pl.col("context").replace("", None)
         )
 
 
-def _catalogue(db: Database, kind: Kind) -> Iterator[pl.DataFrame]:
-    for page in _pages(db, kind, *_SCHEMAS[kind].names()[1:]):
+def _catalogue(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
+    for page in _pages(partial(bulk.page, conn, kind, _SCHEMAS[kind].names()[1:])):
         yield _frame(kind, [(*row[:-1], json.dumps(row[-1], ensure_ascii=False)) for row in page])
 
 
 def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
-    for group in _user_groups(service.db, query.n):
+    for group in _user_groups(lambda after: service.db.peek(bulk.page, "users", ["ratings"], after), query.n):
         ctx = service.context(group, query)
         version = ctx.served.version
         rows = [

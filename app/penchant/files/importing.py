@@ -1,24 +1,24 @@
 """Imports a file: checks all of it, then stores it in short transactions."""
 
+import hashlib
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 from sqlalchemy import Connection
 
 from penchant import clock
-from penchant.errors import Conflict, Invalid
+from penchant.errors import Conflict, Forbidden, Invalid
 from penchant.files import catalogue, ratings
 from penchant.files.staging import Progress, StagedFile
 from penchant.files.table import Spool
 from penchant.schemas.catalogue import NewItem, NewUser
 from penchant.schemas.fields import Written
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
-from penchant.store import bulk, edits, items, state, users
+from penchant.store import arrivals, bulk, deletions, edits, items, state, users
 from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
 
@@ -29,37 +29,66 @@ PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would mis
 
 
 def import_file(
-    db: Database, path: Path, kind: Kind, options: ImportOptions, progress: Progress = lambda *_: None
+    db: Database,
+    file: IO[bytes],
+    kind: Kind,
+    options: ImportOptions,
+    progress: Progress = lambda *_: None,
+    may_rescale: bool = True,
 ) -> ImportSummary:
     """Nothing is stored unless the whole file passes. An interrupted import is finished by running it again."""
     if options.scale and kind != "ratings":
         raise Invalid("--scale is for ratings")
-    arrived = clock.now()
-    bounds = db.read(_bounds, options.scale)
-    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        staged = StagedFile(path, kind, options, Path(scratch), progress)
+    began = clock.now()
+    with tempfile.TemporaryFile() as scratch:
+        staged = StagedFile(file, kind, options, scratch, progress)
         if kind == "ratings":
-            checked = ratings.check(staged, bounds, arrived)
-            if options.scale:
-                db.write(state.set_scale, bounds.low, bounds.high, may_widen=False)
-            _store(db, checked, partial(_write_ratings, arrived=arrived), staged.summary, progress)
+            bounds = db.read(_bounds, options.scale, staged.table.scale, may_rescale)
+            checked, staged.summary.scale = ratings.check(staged, bounds, began), [bounds.low, bounds.high]
+            if options.scale or staged.table.scale:
+                db.write_alone(state.set_scale, bounds.low, bounds.high, on_purpose=False)
+            write = partial(_write_ratings, restore=options.restore)
         else:
-            columns = [] if "features" in staged.fields else list(staged.extras)
-            write = partial(_write_catalogue, kind=kind, columns=columns)
-            _store(db, catalogue.check(staged), write, staged.summary, progress)
+            checked = catalogue.check(staged)
+            catalogue.refuse_mass_change(db, staged, checked)
+            write = partial(_write_catalogue, staged=staged)
+        arrived = _first_import(db, file, staged, began)
+        _store(db, checked, partial(write, arrived=arrived), staged.summary, progress)
+    if staged.summary.still_deleted:
+        staged.summary.notes.append("What was deleted since these rows' time stays deleted; --restore brings it back")
     return staged.summary
 
 
-def _bounds(conn: Connection, scale: list[float] | None) -> ratings.Bounds:
-    now = state.read(conn)
-    if not state.read_totals(conn).ratings:
-        low, high = scale or (now.rating_min, now.rating_max)
-        return ratings.Bounds(low, high, "If that is their scale, pass --scale {}.")
+def _bounds(
+    conn: Connection, given: list[float] | None, stated: list[float] | None, may_rescale: bool
+) -> ratings.Bounds:
+    """The scale that the options give outranks the one that the file states, and both the stored one."""
+    now, in_use = state.read(conn), state.read_totals(conn).ratings
+    low, high = given or stated or (now.rating_min, now.rating_max)
     advice = "The stored ratings are on that scale: convert the file's to it, or widen it with PATCH /settings."
-    if scale and scale != [now.rating_min, now.rating_max]:
-        given = f"{scale[0]:g} to {scale[1]:g}"
-        raise Conflict(f"--scale: the scale is {now.rating_min:g} to {now.rating_max:g}, not {given}. {advice}")
-    return ratings.Bounds(now.rating_min, now.rating_max, advice)
+    if (low, high) != (now.rating_min, now.rating_max):
+        scales = f"the scale is {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g}"
+        if not may_rescale:
+            raise Forbidden(f"{scales}, and changing it needs a key with the scope `admin`")
+        if in_use and given:
+            raise Conflict(f"--scale: {scales}. {advice}")
+        if in_use:
+            as_they_are = f"To store the values as they are, pass --scale {now.rating_min:g} {now.rating_max:g}"
+            raise Conflict(f"{scales} as the file says. {as_they_are}")
+    return ratings.Bounds(low, high, advice if in_use else "If that is their scale, pass --scale {}.")
+
+
+def _first_import(db: Database, file: IO[bytes], staged: StagedFile, began: int) -> int:
+    """The time of the rows that have none. A file keeps it, so that a second run cannot undo what happened since."""
+    file.seek(0)
+    digest = staged.kind.encode() + hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+    if staged.options.as_new:
+        db.write(arrivals.forget, digest)
+    arrived = db.write(arrivals.first, digest, began)
+    if arrived != began and staged.kind == "ratings" and "timestamp" not in staged.fields:
+        when = f"{clock.to_datetime(arrived):%Y-%m-%d %H:%M} UTC"
+        staged.summary.notes.append(f"The rows are dated {when}, the file's first import; --as-new dates them now")
+    return arrived
 
 
 def _store(
@@ -89,23 +118,32 @@ def _store(
             time.sleep(PAUSE_SECONDS)
 
 
-def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int) -> Written:
+def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int, restore: bool) -> Written:
     user, item, context, rating, times = map(pl.Series.to_list, part["user", "item", "context", "rating", "time"])
-    (written,) = stored_ratings.write(conn, [stored_ratings.Batch(user, item, context, rating, times, arrived)])
+    batch = stored_ratings.Batch(user, item, context, rating, times, arrived, restore)
+    (written,) = stored_ratings.write(conn, [batch])
     if isinstance(written, Invalid):
         raise Conflict("the scale was changed during the import")
     return written
 
 
-def _write_catalogue(conn: Connection, part: pl.DataFrame, kind: Kind, columns: list[str]) -> Written:
-    """Changes only the features that `columns` names. With no columns, a row's features replace the stored ones."""
+def _write_catalogue(conn: Connection, part: pl.DataFrame, arrived: int, staged: StagedFile) -> Written:
+    """Changes only the features that the file has columns for. A `features` column replaces them all."""
+    kind, ids = staged.kind, part.to_series().to_list()
+    of_users, of_items = (None, ids) if kind == "items" else (ids, None)
+    gone = deletions.covered(conn, of_users, of_items, [arrived] * len(ids), staged.options.restore)
     model = NewItem if kind == "items" else NewUser
-    posted: dict[str, Any] = {name: model.model_validate_json(text) for name, text in part.iter_rows()}
+    rows = (row for at, row in enumerate(part.iter_rows()) if at not in gone)
+    posted: dict[str, Any] = {name: model.model_validate_json(text) for name, text in rows}
     if kind == "items":
         state.lock(conn)
     else:
         users.lock(conn, list(posted))
-    if columns:
-        for name, stored in bulk.features(conn, kind, posted).items():
-            posted[name].features = edits.merge_features(stored, dict.fromkeys(columns) | posted[name].features)
-    return (items.write if kind == "items" else users.write)(conn, list(posted.values()))
+    if staged.extras and "features" not in staged.fields:
+        objects = tuple(f"{name}." for name, extra in staged.extras.items() if extra.has_objects)
+        for name, stored in bulk.stored(conn, kind, "features", posted).items():
+            emptied = dict.fromkeys(key for key in stored if key in staged.extras or key.startswith(objects))
+            posted[name].features = edits.merge_features(stored, emptied | posted[name].features)
+    written = (items.write if kind == "items" else users.write)(conn, list(posted.values()))
+    written.still_deleted = len(gone)
+    return written

@@ -27,8 +27,10 @@ _USER = (
 )
 _ITEM = (
     f"item iid {_compounds(f'item {_THINGS}', 'id')}",
-    f"isbn asin sku tconst {_compounds(f'item {_THINGS}', 'no number key code idx')}",
+    f"isbn asin sku tconst const {_compounds(f'item {_THINGS}', 'no number key code idx')}",
     f"{_THINGS} isbn13 parentasin",
+    "imdbid",
+    "tmdbid",
 )
 _TITLES = f"{_compounds(f'item {_THINGS}', 'title name')} primarytitle"
 FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
@@ -51,10 +53,10 @@ FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "items": {
         "item": (_ITEM[0], "id", *_ITEM[1:]),
         "title": ("title", _TITLES, "name"),
-        "hidden": ("hidden",),
-        "features": ("features",),
+        "hidden": ("hidden ishidden",),
+        "features": ("features", "labels"),
     },
-    "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features",)},
+    "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features", "labels")},
 }
 _KNOWN = {
     (kind, name): (field, rank)

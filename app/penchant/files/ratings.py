@@ -19,6 +19,7 @@ from penchant_models import rating_keys
 # Shares of the rows above which an import stops. Lower ones catch more mistakes, and stop more sound files.
 MERGED_SHARE = 0.2  # merged into others, because a column that tells them apart is left out
 OUTLIER_SHARE = 0.1  # outside the scale, which suggests another scale rather than typing errors
+NOT_RATED = (0, -1)  # what sites store for an item that was seen and not rated
 _KEY = ("user", "item", "context")
 _EARLIEST = clock.to_micros(datetime(1899, 12, 31, tzinfo=UTC))
 _POSTED_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(dict[str, Context])
@@ -34,7 +35,7 @@ ANY_RATING = Bounds(-limits.RATING_MAGNITUDE, limits.RATING_MAGNITUDE)
 
 
 def check(staged: StagedFile, bounds: Bounds, arrived: int) -> Spool:
-    """Frames of user, item, context, rating and time, with each user's rows together."""
+    """Frames of user, item, context, rating and time, each sorted by user."""
     fields, rating = staged.fields, pl.col("rating")
     numbers = Numbers(fields["rating"], staged.options.decimal)
     times = Times(fields["timestamp"], fields.get("time of day"), staged.options) if "timestamp" in fields else None
@@ -47,7 +48,7 @@ def check(staged: StagedFile, bounds: Bounds, arrived: int) -> Spool:
         (outside, fields["rating"], f"is outside the scale, {bounds.low:g} to {bounds.high:g}"),
         *(_time_checks(fields["timestamp"], arrived) if times else ()),
     ]
-    low, high, outliers = math.inf, -math.inf, 0
+    lowest, high, outliers = set[float](), -math.inf, 0
     for chunk in staged.chunks():
         frame = _with_context(staged, chunk).with_columns(
             user=user,
@@ -58,11 +59,12 @@ def check(staged: StagedFile, bounds: Bounds, arrived: int) -> Spool:
         )
         rated = frame.filter(pl.col(FAULT).is_null(), pl.col("user", "item", "rating").is_not_null())
         if rated.height:
-            least, most, count = rated.select(least=rating.min(), most=rating.max(), count=outside.sum()).row(0)
-            low, high, outliers = min(low, least), max(high, most), outliers + count
+            most, count = rated.select(most=rating.max(), count=outside.sum()).row(0)
+            high, outliers = max(high, most), outliers + count
+            lowest.update(rated["rating"].unique().bottom_k(2))
         staged.keep(frame, checks, *_KEY, "rating", "time", "unused")
     if outliers:
-        _refuse_another_scale(staged, bounds, low, high, outliers)
+        _refuse_another_scale(staged, bounds, sorted(lowest)[:2], high, outliers)
     return _newest(staged, arrived)
 
 
@@ -84,22 +86,34 @@ def _time_checks(column: Column, arrived: int) -> list[Check]:
     cut_short = column.cell.is_null() & (not column.table.typed)
     return [
         (cut_short | (time.is_null() & column.text.is_not_null()), column, "is not a date or a Unix time"),
-        (time > latest, column, "is in the future, and would block every later change"),
+        (time > latest, column, "is more than a day in the future"),
         (time < _EARLIEST, column, "is before the year 1900"),
     ]
 
 
-def _refuse_another_scale(staged: StagedFile, bounds: Bounds, low: float, high: float, outliers: int) -> None:
-    few = outliers <= 1 + OUTLIER_SHARE * staged.summary.rows
+def _refuse_another_scale(staged: StagedFile, bounds: Bounds, lowest: list[float], high: float, outliers: int) -> None:
+    """`lowest` is the file's lowest rating, and the next one up if it has any."""
+    low, few = lowest[0], outliers <= 1 + OUTLIER_SHARE * staged.summary.rows
     if (staged.options.skip_invalid and (few or staged.options.scale)) or max(-low, high) > ANY_RATING.high:
         return
-    ends = (low, high) if low < high else (min(low, bounds.low), max(high, bounds.high))
-    holding = f"{math.floor(2 * ends[0]) / 2:.12g} {math.ceil(2 * ends[1]) / 2:.12g}"
+
+    def holding(low: float) -> str:
+        """The likeliest scale. A file that starts or ends within the present one may just not use all of it."""
+        ends = min(low, bounds.low) if high <= bounds.high else low, max(high, bounds.high) if low >= 0 else high
+        return f"{math.floor(2 * min(ends[0], high - 0.5)) / 2:.12g} {math.ceil(2 * ends[1]) / 2:.12g}"
+
     skipping = "--skip-invalid" if few else f"--scale {bounds.low:g} {bounds.high:g} --skip-invalid"
+    advice = f"{bounds.advice.format(holding(low))} If they are mistakes, leave them out with {skipping}."
+    if low in NOT_RATED and low < bounds.low and len(lowest) > 1 and lowest[1] >= max(low + 1, 0):
+        unrated = f'If {low:g} stands for "not rated", leave those rows out with'
+        if bounds.low <= lowest[1] and high <= bounds.high:
+            advice = f"{unrated} {skipping}. Or {low:g} may be a rating. {bounds.advice.format(holding(low))}"
+        elif "{}" in bounds.advice:
+            rest = f"--scale {holding(min(lowest[1], 1))} --skip-invalid"
+            advice = f"{unrated} {rest}. Or {low:g} may be a rating. {bounds.advice.format(holding(low))}"
     message = (
         f"the file's ratings run from {low:g} to {high:g}, and {outliers:,} of them are outside the scale,"
-        f" {bounds.low:g} to {bounds.high:g}. {bounds.advice.format(holding)} If they are mistakes, leave them out with"
-        f" {skipping}."
+        f" {bounds.low:g} to {bounds.high:g}. {advice}"
     )
     if not staged.table.has_header and not staged.options.columns:
         message += " If the columns are not user, item and rating in that order, name them with --columns."
@@ -109,18 +123,18 @@ def _refuse_another_scale(staged: StagedFile, bounds: Bounds, low: float, high: 
 def _newest(staged: StagedFile, arrived: int) -> Spool:
     """Drops repeats before they reach the store, so that the counts are right and a second run changes nothing."""
     kept, summary = Spool(staged.scratch), staged.summary
-    items, merged = pl.Series(dtype=pl.String), 0
-    for bucket in staged.buckets():
+    users, items, merged = [pl.Series(dtype=pl.UInt64)], pl.Series(dtype=pl.String), 0
+    for bucket in staged.buckets("user", "item"):
         newest = bucket
         if bucket.select(_KEY).hash_rows().n_unique() < bucket.height:
             keys = bucket.select(pl.struct(_KEY).rank("dense")).to_series().to_list()
             newest = bucket[sorted(rating_keys.newest(keys, bucket["time"].fill_null(arrived).to_list()).values())]
             merged += bucket.n_unique([*_KEY, "unused"]) - newest.height
         summary.replaced += bucket.height - newest.height
-        summary.users += newest["user"].n_unique()
+        users.append(newest["user"].unique().hash())
         items = pl.concat([items, newest["item"].unique()]).unique()
         kept.append(newest.drop("unused").sort("user", maintain_order=True))
-    summary.items = len(items)
+    summary.users, summary.items = pl.concat(users).n_unique(), len(items)
     names = [column.name for column in staged.unused if column.name]
     if names and merged > max(1, MERGED_SHARE * summary.rows):
         raise Invalid(

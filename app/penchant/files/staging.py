@@ -1,8 +1,7 @@
 """The checks that ratings, items and users share, and the place where good rows wait until the whole file passes."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 from pydantic import ValidationError
@@ -10,7 +9,9 @@ from pydantic_core import from_json
 
 from penchant import limits
 from penchant.errors import Invalid
+from penchant.files import names
 from penchant.files.formats import formulas, reading
+from penchant.files.inference import nested
 from penchant.files.inference.columns import Layout
 from penchant.files.inference.features import Feature
 from penchant.files.table import FAULT, LINE, STRING, Column, Spool, quoted
@@ -27,14 +28,16 @@ BUCKET_CELLS = 2_000_000  # a bucket is loaded whole: smaller ones take less mem
 class StagedFile:
     """A file being checked. Its good rows are partitioned by id into buckets, so that repeats meet in one bucket."""
 
-    def __init__(self, path: Path, kind: Kind, options: ImportOptions, scratch: Path, progress: Progress) -> None:
+    def __init__(
+        self, file: IO[bytes], kind: Kind, options: ImportOptions, scratch: IO[bytes], progress: Progress
+    ) -> None:
         progress(0, "reading")
         self.kind, self.options, self.scratch, self._progress = kind, options, scratch, progress
-        self.table = table = reading.read(path, kind, options, scratch)
+        self.table = table = reading.read(file, kind, options, scratch)
         layout = Layout(table, kind, options)
-        extras = [Feature(column, options.decimal, allow_lists=kind != "ratings") for column in layout.extras]
-        self.fields, self.extras = layout.fields, {extra.column.name: extra for extra in extras if extra.type}
-        self.unused = layout.unused + [extra.column for extra in extras if not extra.type]
+        extras = [Feature(column, options.decimal, layout.holds_lists.get(column)) for column in layout.extras]
+        self.fields, self.extras = layout.fields, {extra.column.name: extra for extra in extras}
+        self.unused = layout.unused
         left_out = sorted(self.unused + layout.skipped, key=lambda column: column.position)
         self.summary = ImportSummary(
             kind=kind,
@@ -71,6 +74,8 @@ class StagedFile:
         if not self.table.typed and column.every(column.matches(f"^{formulas.WHOLE_FLOAT}$")):
             self.table.notes.append(f"The ids in {column.name} are read without their .0")
             ids = ids.str.strip_suffix(".0")
+        if second := self.fields.get(f"{field} detail"):
+            ids += pl.format(" ({})", self.verbatim(second)).fill_null("")
         return ids, [
             (name.fill_null("") == "", column, "is not an id, which is text or a whole number"),
             (name.str.len_bytes() > limits.ID_BYTES, column, f"is longer than the limit of {limits.ID_BYTES} bytes"),
@@ -91,12 +96,18 @@ class StagedFile:
             posted = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
             try:
                 if text or extras:
-                    posted[self._object] = _merged(text, {name: extras[name][at] for name in extras})
+                    given = _packed(text, packed) if text and packed else {}
+                    given |= {name: extras[name][at] for name in extras if extras[name][at] is not None}
+                    posted[self._object] = nested.flattened(given, self.table.notes)
                 outcomes.append((encode(posted), None))
             except ValidationError as error:
                 path, cause = name_causes(error.errors())[0]
                 name = path.removeprefix(f"{self._object}.")
                 fix = f" (--columns skip={name} leaves the column out)" * (name in extras and self.kind != "ratings")
+                outcomes.append((None, f"{name}: {cause}{fix}"))
+            except nested.Unreadable as error:
+                name, cause = error.args
+                fix = f" (--columns skip={name} leaves the column out)" * (name in extras)
                 outcomes.append((None, f"{name}: {cause}{fix}"))
             except ValueError as error:
                 outcomes.append((None, f"{self._object}: {error}"))
@@ -115,26 +126,45 @@ class StagedFile:
                 cause = f"{column.name}: " + (f"{quoted(cell)} {why}" if cell else "is missing")
             self.summary.problems.append(f"{self.table.unit} {row[LINE]}: {cause}")
         good = frame.filter(~is_bad) if bad.height else frame
-        good = good.select(*columns, bucket=pl.col(columns[0]).hash() % len(self._buckets))
-        for (bucket,), part in good.partition_by("bucket", as_dict=True, include_key=False).items():
-            self._buckets[bucket].append(part)
+        _deal(good.select(columns), pl.col(columns[0]).hash(), self._buckets)
 
-    def buckets(self) -> Iterator[pl.DataFrame]:
-        """The good rows, each bucket in the file's order. Refuses a file with bad rows, unless they may be skipped."""
+    def buckets(self, *key: str) -> Iterator[pl.DataFrame]:
+        """The good rows in the file's order, with those of one `key` in one bucket.
+
+        Refuses a file with bad rows, unless they may be skipped.
+        """
         bad, rows, shown = self.summary.skipped, self.summary.rows, self.summary.problems
         if bad and not (self.options.skip_invalid and bad < rows):
             fix = "; correct them, or pass --skip-invalid to take the others" if bad < rows else ""
             opening = f"{bad:,} of {rows:,} rows cannot be read, and nothing was stored{fix}:"
             raise Invalid("\n  ".join([opening, *shown, *[f"and {bad - len(shown):,} more"] * (bad > len(shown))]))
-        return (pl.concat(list(bucket)) for bucket in self._buckets if bucket.rows)
+        return (pl.concat(list(part)) for bucket in self._buckets for part in self._small(bucket, key) if part.rows)
+
+    def _small(self, bucket: Spool, key: tuple[str, ...]) -> list[Spool]:
+        """Divides a bucket that a few users' many rows have made far larger than planned."""
+        count = bucket.rows * len(self._buckets) // max(self.summary.rows, 1)
+        if count < 2:
+            return [bucket]
+        parts = [Spool(self.scratch) for _ in range(count)]
+        for frame in bucket:
+            _deal(frame, pl.struct(key).hash(seed=1), parts)
+        return parts
 
 
-def _merged(text: str | None, extras: dict[str, Any]) -> dict[str, Any]:
-    """A cell's JSON object with the values of the row's extra columns on top, leaving out those that are missing."""
+def _deal(frame: pl.DataFrame, hashes: pl.Expr, buckets: list[Spool]) -> None:
+    placed = frame.with_columns(bucket=hashes % len(buckets))
+    for (bucket,), part in placed.partition_by("bucket", as_dict=True, include_key=False).items():
+        buckets[bucket].append(part)
+
+
+def _packed(text: str, column: Column) -> dict[str, Any]:
+    """A cell that holds all of a row's features, or its context."""
     try:
-        packed = from_json(text) if text else {}
+        packed = from_json(text)
     except ValueError as error:
         raise ValueError(f"not valid JSON: {error}") from None
+    if isinstance(packed, list) and names.normalised(column.name) == "labels":  # Gorse allows both forms
+        return {column.name: packed}
     if not isinstance(packed, dict):
         raise ValueError("is not a JSON object")
-    return {name: value for part in (packed, extras) for name, value in part.items() if value is not None}
+    return packed

@@ -1,10 +1,9 @@
 """What every format is read into: named columns of text, kept on disk, with each row's line number."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import IO
 
 import polars as pl
 
@@ -12,6 +11,7 @@ from penchant import limits
 from penchant.errors import TooLarge
 
 LINE = "line"
+SCALE_KEY = "penchant.scale"  # in a Parquet file's metadata
 FAULT = "fault"  # why the row as a whole cannot be read, or null
 STRING = '"'  # in a typed table, a string is this mark and its text, and any other value is its JSON
 CHUNK_CELLS = 500_000  # larger chunks are quicker, and take more memory
@@ -19,24 +19,30 @@ MISSING = ["", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "\\N", "#N/A", 
 
 
 class Spool:
-    """A list of frames in a temporary folder, so that memory does not grow with the file."""
+    """A list of frames on disk, so that memory does not grow with the file.
 
-    def __init__(self, scratch: Path) -> None:
-        self._folder = Path(tempfile.mkdtemp(dir=scratch))
-        self._parts: list[Path] = []
+    Spools share a `scratch` file from `tempfile.TemporaryFile`. It has no name, so even a kill leaves nothing behind.
+    """
+
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch = scratch
+        self._parts: list[tuple[int, int, list[str]]] = []  # size, offset and columns
         self.rows = 0
 
     def append(self, frame: pl.DataFrame) -> None:
-        self._parts.append(self._folder / str(len(self._parts)))
-        frame.write_ipc(self._parts[-1], compression="lz4")
+        packed = frame.write_ipc(None, compression="lz4").getbuffer()
+        self._parts.append((len(packed), self._scratch.seek(0, os.SEEK_END), frame.columns))
+        self._scratch.write(packed)
+        self._scratch.flush()
         self.rows += frame.height
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        return (pl.read_ipc(part.read_bytes()) for part in self._parts)
+        return self.frames()
 
-    def lazy(self) -> pl.LazyFrame:
-        """All the rows. A column that a frame lacks is null there."""
-        return pl.concat([pl.scan_ipc(part, glob=False) for part in self._parts], how="diagonal")
+    def frames(self, only: Container[str] | None = None) -> Iterator[pl.DataFrame]:
+        for size, offset, columns in self._parts:
+            wanted = None if only is None else [name for name in columns if name in only]
+            yield pl.read_ipc(os.pread(self._scratch.fileno(), size, offset), columns=wanted)
 
 
 @dataclass
@@ -47,6 +53,7 @@ class Table:
     typed: bool = False  # JSON and Parquet tell the string "7" from the number 7
     has_header: bool = True
     separator: str | None = None
+    scale: list[float] | None = None  # of the ratings, if the file states it
     columns: list["Column"] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -56,19 +63,27 @@ class Table:
             check_width(len(self.columns))
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        """The chunks that have rows. A cell that its row lacks is null."""
-        for chunk in self.chunks:
-            if chunk.height:
-                absent = {column.key for column in self.columns}.difference(chunk.columns)
-                yield chunk.with_columns(pl.lit(None, pl.String).alias(key) for key in absent)
+        return self.frames({FAULT, *(column.key for column in self.columns)})
 
-    def aggregate(self, *measures: pl.Expr) -> tuple[Any, ...]:
-        named = (measure.alias(str(at)) for at, measure in enumerate(measures))
-        return self.chunks.lazy().select(named).collect(engine="streaming").row(0)
+    def frames(self, keys: set[str]) -> Iterator[pl.DataFrame]:
+        """The line and these columns of the chunks that have rows. A cell that its row lacks is null."""
+        for chunk in self.chunks.frames({LINE, *keys}):
+            if chunk.height:
+                yield chunk.with_columns(pl.lit(None, pl.String).alias(key) for key in keys.difference(chunk.columns))
+
+    def count(self, *conditions: pl.Expr) -> list[int]:
+        """How many rows meet each."""
+        sums = {str(at): condition.sum() for at, condition in enumerate(conditions)}
+        keys = {key for condition in conditions for key in condition.meta.root_names()}
+        counts = [chunk.select(**sums).row(0) for chunk in self.frames(keys)]
+        return [sum(row[at] for row in counts) for at in range(len(conditions))]
 
 
 class Column:
-    """`cell` is the expression for a cell as it was read, and `text` for its text, or null if it is `MISSING`."""
+    """`cell` is the expression for a cell as it was read, and `text` for its text, or null if it is `MISSING`.
+
+    `string` is the same as `text`, but null for the numbers, lists and other values of a typed table.
+    """
 
     def __init__(self, table: Table, position: int, name: str) -> None:
         self.table, self.position, self.name = table, position, name
@@ -76,13 +91,14 @@ class Column:
         self.cell = pl.col(self.key)
         text = self.cell.str.strip_prefix(STRING).str.strip_chars() if table.typed else self.cell
         self.text: pl.Expr = pl.when(~text.is_in(MISSING)).then(text)
+        self.string: pl.Expr = pl.when(self.cell.str.starts_with(STRING)).then(self.text) if table.typed else self.text
 
     def matches(self, pattern: str) -> pl.Expr:
         return self.text.str.contains(pattern)
 
     def first(self, where: pl.Expr | bool = True) -> str | None:
         """The first value that meets the condition, with its line and column, for a message. None if there is none."""
-        for chunk in self.table:
+        for chunk in self.table.frames({self.key}):
             for line, text in chunk.filter(where, self.text.is_not_null()).head(1).select(LINE, self.text).rows():
                 return f"{self.table.unit} {line}: {self.name}: {quoted(text)}"
         return None

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from penchant.errors import PenchantError
 from penchant.schemas.fields import name_causes
@@ -55,4 +56,7 @@ def describe(request: Request, error: Exception) -> Problem:
 async def respond(request: Request, error: Exception) -> Response:
     told = describe(request, error)
     headers = error.headers if isinstance(error, HTTPException) else HEADERS.get(told.status)
+    if told.status == HTTPStatus.METHOD_NOT_ALLOWED:  # Starlette names only the methods of the first route that matches
+        routes = [route for route in request.app.routes if route.matches(request.scope)[0] != Match.NONE]
+        headers = {"Allow": ", ".join(sorted({method for route in routes for method in route.methods}))}
     return Response(told.model_dump_json(), told.status, headers, MEDIA_TYPE)

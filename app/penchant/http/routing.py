@@ -1,6 +1,9 @@
 """The route class that every router uses: it checks the key, then the body's size and form, before anything else."""
 
+import gzip
+import io
 import json
+import zlib
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -23,6 +26,7 @@ PathId = Annotated[str, AfterValidator(check_id)]
 
 SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # a body this small is taken even when memory is short
 _waiting: set["Call"] = set()  # what this process has taken on and not yet answered
+_receiving: set["Call"] = set()  # of those, the ones that wait for their client, and so take nobody's place
 
 
 class _IdConvertor(PathConvertor):
@@ -61,15 +65,16 @@ class Call(Request):
         self._check_size(int(header(self, b"content-length") or 0))
         size, more = 0, True
         while more:
+            if self in _waiting:
+                _receiving.add(self)
             message = await self.receive()
+            _receiving.discard(self)
             if message["type"] == "http.disconnect":
                 raise Invalid("the connection closed before the body's end")
             chunk, more = message.get("body", b""), message.get("more_body", False)
             self._check_size(size := size + len(chunk))
             if self.body_limit == limits.BODY_BYTES:  # an upload goes to disk, and is not counted
-                self.held = size
-                if size > SMALL_BODY and sum(call.held for call in _waiting) > limits.WAITING_BYTES:
-                    raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
+                self._hold(size)
             yield chunk
         yield b""  # by which Starlette's form parsers know the end
 
@@ -77,13 +82,37 @@ class Call(Request):
         if self._parsed is None and (body := await self.body()):
             if not header(self, b"content-type").partition(";")[0].strip().lower().endswith(("/json", "+json")):
                 raise UnsupportedType("send the body as JSON, with the header `Content-Type: application/json`")
+            if encoding := header(self, b"content-encoding"):
+                body = self._unpacked(body, encoding.strip().lower())
             try:
                 self._parsed = json.loads(body, object_hook=_bounded if len(body) > SMALL_BODY else None)
             except RecursionError:
                 raise Invalid("body: the JSON is nested too deeply") from None
+            except UnicodeError:
+                raise Invalid(
+                    "body: not UTF-8 text; if it is compressed, say so with `Content-Encoding: gzip`"
+                ) from None
             except ValueError as error:
                 raise Invalid(f"body: not valid JSON: {error}") from None
         return self._parsed
+
+    def _unpacked(self, body: bytes, encoding: str) -> bytes:
+        if encoding == "identity":
+            return body
+        if encoding not in ("gzip", "x-gzip"):
+            raise UnsupportedType("send the body plain, or with `Content-Encoding: gzip`")
+        try:
+            body = gzip.GzipFile(fileobj=io.BytesIO(body)).read(self.body_limit + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise Invalid(f"body: not valid gzip: {error}") from None
+        self._check_size(len(body))
+        self._hold(len(body))
+        return body
+
+    def _hold(self, size: int) -> None:
+        self.held = size
+        if size > SMALL_BODY and sum(call.held for call in _waiting) > limits.WAITING_BYTES:
+            raise Busy(f"{limits.WAITING_BYTES // 2**20} MiB of requests are waiting, which is the limit")
 
     def _check_size(self, size: int) -> None:
         if size > self.body_limit:
@@ -106,6 +135,8 @@ class Route(APIRoute):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._needed = (self.openapi_extra or {})["x-scope"]
+        takes_query = self.dependant.query_params or "parameters" in (self.openapi_extra or {})
+        self._body_only = self.body_field is not None and not takes_query
         fast_path.install(self, self._guarded)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -115,17 +146,20 @@ class Route(APIRoute):
         call = Call(request.scope, request.receive)
         if self._needed == "nothing":
             return await handle(call)
-        if len(_waiting) >= limits.WAITING_REQUESTS:
+        if len(_waiting) - len(_receiving) >= limits.WAITING_REQUESTS:
             raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
         _waiting.add(call)
         try:
             call.key_scope = await call.access.scope_of(call)
             require(call.key_scope, self._needed)
+            if self._body_only and call.scope["query_string"]:  # or an option put there would silently do nothing
+                raise Invalid("query: this route takes its options in the JSON body, and none in the URL")
             if self.body_field:
                 await call.json()
             return await handle(call)
         finally:
             _waiting.remove(call)
+            _receiving.discard(call)
 
 
 def resource(tag: str) -> APIRouter:

@@ -1,7 +1,6 @@
 """Runs the API on uvicorn, in one process or several, and stops it without dropping a request.
 
-The two subclasses use parts that are private to uvicorn, so pyproject.toml bounds its version. Its public way to limit
-headers is the h11 parser, which serves half as many requests.
+`_Parent` uses parts that are private to uvicorn, so pyproject.toml bounds its version.
 """
 
 import gc
@@ -14,57 +13,16 @@ import uvicorn
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 from uvicorn.config import STARTUP_FAILURE
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
-from penchant import limits, logs, settings
-from penchant.http import problems
+from penchant import logs, settings
+from penchant.runtime.connection import Connection
 from penchant.runtime.supervisor import exit_after
 
 GRACE_SECONDS = 30
-LINGER_SECONDS = 1
-IDLE_SECONDS = 75  # longer than proxies keep an idle connection, or we could close one just as they use it
+IDLE_SECONDS = 130  # longer than proxies keep an idle connection (Caddy: 120), or we could close one as they use it
 YOUNG_OBJECTS = 20_000  # between garbage collections. At Python's 700, the requests in flight alone would set them off.
 OPEN_FILES = 10_240  # the usual 1,024 would run out before the limit on waiting requests
-
-
-class _Connection(HttpToolsProtocol):
-    url = b""
-    _head_bytes: int | None = None  # None except while a request's line and headers arrive
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def data_received(self, data: bytes) -> None:
-        """The parser has no limit of its own, and headers are read before any key is checked."""
-        super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
-            self._head_bytes += len(data)
-            if self._head_bytes > limits.HEADER_BYTES:
-                self._refuse(431, f"the headers are larger than the limit of {limits.HEADER_BYTES // 2**20} MiB")
-
-    def send_400_response(self, msg: str) -> None:
-        if len(self.url) > limits.URL_BYTES:
-            self._refuse(414, f"the URL is longer than the limit of {limits.URL_BYTES} bytes")
-        else:
-            self._refuse(400, "the request is not valid HTTP")
-
-    def _refuse(self, status: int, detail: str) -> None:
-        """In the form of every other error, although the application never sees this request."""
-        body = problems.problem(status, detail).model_dump_json()
-        head = f"content-type: {problems.MEDIA_TYPE}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
-        self.transport.write(STATUS_LINE[status] + (head + body).encode())
-        self.transport.close()
-
-    def shutdown(self) -> None:
-        """A connection that looks idle may have a request on its way, so it stays open for one more."""
-        self.retire(within=LINGER_SECONDS)
-        self.loop.call_later(LINGER_SECONDS, super().shutdown)
 
 
 class _Parent(Multiprocess):
@@ -101,7 +59,7 @@ def run(host: str, port: int, workers: int) -> None:
         host=host,
         port=port,
         workers=workers,
-        http=_Connection,
+        http=Connection,
         ws="none",
         lifespan="on",
         log_config=None,

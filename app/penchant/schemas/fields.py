@@ -83,7 +83,7 @@ def _compact_date(value: object) -> object:
 def _instant(value: datetime) -> datetime:
     value = value if value.tzinfo else value.replace(tzinfo=UTC)
     if value > datetime.now(UTC) + limits.CLOCK_SKEW:
-        raise ValueError(f"{value:%Y-%m-%d %H:%M} is in the future, and would block every later change")
+        raise ValueError(f"{value:%Y-%m-%d %H:%M} is more than a day in the future")
     if value.year < 1900:
         raise ValueError("is before the year 1900")
     return value
@@ -141,6 +141,9 @@ class Written(BaseModel):
     created: int = 0
     updated: int = 0
     unchanged: int = 0
+    still_deleted: int = Field(
+        0, description="Rows that were not stored, being older than their deletion.", exclude_if=lambda count: not count
+    )
 
 
 class Deleted(BaseModel):

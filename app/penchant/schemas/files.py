@@ -39,11 +39,16 @@ class ImportOptions(Input):
     scale: Annotated[list[End] | None, BeforeValidator(_ends)] = Field(
         None, description="The lowest and highest rating, such as `0.5,5`. Changing the scale needs `admin`."
     )
-    encoding: Text | None = Field(None, description="For text that is not UTF-8, UTF-16 or Windows-1252.")
+    encoding: Text | None = Field(None, description="For text that is not UTF-8 or UTF-16, such as `cp1252`.")
     dates: Dates | None = Field(None, description="How to read 01/02/2024, or 45323.")
     decimal: Decimal | None = Field(None, description="The decimal mark, which says how to read 1,234.")
     sheet: Text | None = Field(None, description="The sheet of a workbook.")
     skip_invalid: bool = Field(False, description="Store the good rows and count the bad ones.")
+    lists: Names = Field([], description="Columns of items or users to split into lists.")
+    text: Names = Field([], description="Columns of items or users not to split.")
+    restore: bool = Field(False, description="Also store what has been deleted since the rows' time.")
+    as_new: bool = Field(False, description="Date rows without a time now, even if the file has been imported before.")
+    overwrite: bool = Field(False, description="Store items or users although the file looks like one of another kind.")
 
     @model_validator(mode="before")
     @classmethod
@@ -69,13 +74,14 @@ class ImportOptions(Input):
 
 
 class ImportSummary(Written):
-    """`rows` is the sum of `created`, `updated`, `unchanged`, `replaced` and `skipped`."""
+    """`rows` is the sum of `created`, `updated`, `unchanged`, `still_deleted`, `replaced` and `skipped`."""
 
     kind: Kind
     format: str
     columns: dict[str, str] = Field(description="The file's column for each field.")
     features: dict[str, str] = Field({}, description="The columns kept as features, with their types.")
     context: dict[str, str] = Field({}, description="The columns kept as context, with their types.")
+    scale: list[float] | None = Field(None, description="The scale that the ratings were stored on.")
     left_out: list[str] = []
     notes: list[str] = []
     rows: int = 0
@@ -90,11 +96,13 @@ class ImportSummary(Written):
         columns = (role if name == role else f"{role} = {name}" for role, name in self.columns.items())
         outcomes = self.model_dump(include={"created", "updated", "unchanged"})
         outcomes = outcomes if any(outcomes.values()) else {}
+        outcomes |= {"still deleted": self.still_deleted} if self.still_deleted else {}
         outcomes |= {name: count for name, count in self if name in ("replaced", "skipped") and count}
         lists = {
             "Columns": columns,
             "Features": (f"{name} ({kind})" for name, kind in self.features.items()),
             "Context": (f"{name} ({kind})" for name, kind in self.context.items()),
+            "Scale": [f"{self.scale[0]:g} to {self.scale[1]:g}"] if self.scale else [],
             "Left out": self.left_out,
             self.kind.title(): (f"{count:,} {outcome}" for outcome, count in outcomes.items()),
             "In the file": [f"{self.users:,} users", f"{self.items:,} items"] if self.kind == "ratings" else [],

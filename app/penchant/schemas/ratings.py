@@ -15,6 +15,10 @@ class NewRating(Input):
     context: Context | None = None
 
 
+class WriteOptions(Input):
+    restore: bool = Field(False, description="Also store the rows that are older than their deletion.")
+
+
 class Rating(BaseModel):
     user: str
     item: str

@@ -35,7 +35,7 @@ class ListJson(TypedDict):
     items: list[EntryJson]
 
 
-def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> schemas.Predictions:
+def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = True) -> schemas.Predictions:
     if not asked:
         return schemas.Predictions(model_version=ctx.served.version, predictions=[])
     users = IdMap(dict.fromkeys(row.user for row in asked))
@@ -44,6 +44,7 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext]) -> schemas.Pred
         users.find(row.user for row in asked),
         ctx.served.find(row.item for row in asked),
         [row.context or {} for row in asked] if any(row.context for row in asked) else None,
+        echo=echo,
     )
     sources = ctx.sources(found.source)
     _count(sources)

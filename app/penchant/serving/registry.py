@@ -111,7 +111,8 @@ class ModelRegistry:
         self._catalogue.apply(changes)
         for name, served in list(self._loaded.items()):
             if changes.touched is None:
-                self._loaded[name] = ServedModel.of(served.version, served.recommender.with_items({}), self._catalogue)
+                bare = served.recommender.with_items({})
+                self._loaded[name] = ServedModel.of(served.version, bare, self._catalogue, served.last_key)
             elif changes.touched:
                 self._loaded[name] = served.after(changes.touched, changes.items)
         if self._popular and changes.touched:
@@ -122,7 +123,8 @@ class ModelRegistry:
         if published.artifact not in self._loaded:
             recommender = load(published.artifact)
             self._artifacts.drop_copies(now.instance, self._db.peek(versions.artifacts))
-            self._loaded[published.artifact] = ServedModel.of(published.version, recommender, self._catalogue)
+            served = ServedModel.of(published.version, recommender, self._catalogue, published.last_item_key)
+            self._loaded[published.artifact] = served
             self._popular = None
             log.info("loaded version %d", published.version)
         return self._loaded[published.artifact]
@@ -136,7 +138,8 @@ class ModelRegistry:
             rated = [row for row in self._db.peek(histories.item_means) if row[0] in known]
             ids = IdMap(known[row[0]].item for row in rated)
             recommender = Recommender.from_counts(ids, [row[1] for row in rated], [row[2] for row in rated], scale)
-            self._popular, self._popular_for = ServedModel.of(None, recommender, self._catalogue), stamp
+            self._popular = ServedModel.of(None, recommender, self._catalogue, max(known, default=0))
+            self._popular_for = stamp
             taken = time.monotonic() - started
             self._rescan_at = started + (taken / SCAN_SHARE if taken > QUICK_SCAN_SECONDS else 0)
         return self._popular

@@ -28,15 +28,20 @@ class ServedModel:
         version: int | None,
         recommender: Recommender,
         catalogue: Catalogue,
+        last_key: int,
         trained_keys: Indices,
         added: dict[int, StoredItem],
         hidden: set[int],
     ) -> None:
-        """`trained_keys` holds 0 for a trained item that has been deleted since."""
+        """`trained_keys` holds 0 for a trained item that has been deleted since.
+
+        An item with a key above `last_key` was created after training, and is new even if it has a trained item's id.
+        """
         self.serial = next(_serials)
         self.version = version
         self.recommender = recommender
         self.catalogue = catalogue
+        self.last_key = last_key
         self._trained_keys, self._added, self._hidden = trained_keys, added, hidden
         keys = np.concatenate((trained_keys, np.array(sorted(added), np.int32)))
         # The last entry stays -1, and stands for every key that is newer than this revision.
@@ -50,8 +55,8 @@ class ServedModel:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, version: int | None, recommender: Recommender, catalogue: Catalogue) -> Self:
-        blank = cls(version, recommender, catalogue, np.zeros(recommender.trained, np.int32), {}, set())
+    def of(cls, version: int | None, recommender: Recommender, catalogue: Catalogue, last_key: int) -> Self:
+        blank = cls(version, recommender, catalogue, last_key, np.zeros(recommender.trained, np.int32), {}, set())
         return blank.after((), list(catalogue.by_key.values()))
 
     def after(self, touched: Collection[int], changed: Sequence[StoredItem]) -> Self:
@@ -60,15 +65,16 @@ class ServedModel:
         added = {key: entry for key, entry in self._added.items() if key not in touched}
         positions = self.recommender.items.find(entry.item for entry in changed)
         for entry, position in zip(changed, positions.tolist(), strict=True):
-            if 0 <= position < len(trained_keys):
+            if 0 <= position < len(trained_keys) and entry.key <= self.last_key:
                 trained_keys[position] = entry.key
             else:
                 added[entry.key] = entry
         recommender = self.recommender
         if added != self._added:
-            recommender = recommender.with_items({added[key].item: added[key].features for key in sorted(added)})
+            features = {added[key].item: added[key].features for key in sorted(added)}
+            recommender = recommender.with_items(features, reusing_ids=True)
         hidden = self._hidden.difference(touched).union(entry.key for entry in changed if entry.hidden)
-        return type(self)(self.version, recommender, self.catalogue, trained_keys, added, hidden)
+        return type(self)(self.version, recommender, self.catalogue, self.last_key, trained_keys, added, hidden)
 
     def using(self, algorithm: Algorithm | None) -> Recommender:
         if algorithm is None or self.version is None:

@@ -1,6 +1,6 @@
 """Reads for imports and exports. Pages follow the ids, so an export's order does not depend on how rows arrived."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row, select
@@ -20,10 +20,10 @@ _RATINGS = (
 )
 
 
-def features(conn: Connection, kind: str, ids: Collection[str]) -> dict[str, dict[str, Any]]:
-    """Of those items or users that exist."""
+def stored(conn: Connection, kind: str, column: str, ids: Collection[str]) -> dict[str, Any]:
+    """That column of those items or users that exist."""
     table = tables.metadata.tables[kind]
-    return dict(conn.execute(select(*table.c["id", "features"]).where(among(table.c.id, "ids")), {"ids": ids}).all())
+    return dict(conn.execute(select(*table.c["id", column]).where(among(table.c.id, "ids")), {"ids": ids}).all())
 
 
 def page(conn: Connection, kind: str, columns: Sequence[str], after: str) -> Page:
@@ -33,6 +33,6 @@ def page(conn: Connection, kind: str, columns: Sequence[str], after: str) -> Pag
     return conn.execute(found.order_by(table.c.id).limit(PAGE)).all()
 
 
-def ratings_of(conn: Connection, ids: Collection[str]) -> Page:
-    """User, item, rating, time and context, in no order."""
-    return conn.execute(_RATINGS, {"ids": ids}).all()
+def ratings_of(conn: Connection, ids: Collection[str], page_rows: int) -> Iterator[Page]:
+    """Pages of user, item, rating, time and context, in no order. It needs a transaction."""
+    return conn.execute(_RATINGS, {"ids": ids}, execution_options={"yield_per": page_rows}).partitions(page_rows)

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select
 
 from penchant.store.sql import Joined, Lines, Prepared, among
-from penchant.store.state import State
+from penchant.store.state import COLUMNS, State
 from penchant.store.tables import ratings, state, users
 from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
 from penchant_models.rating_keys import parse_context
@@ -53,7 +53,7 @@ _LATE = Joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_ke
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
 _RATERS = select(Joined(users.c.key), Joined(users.c.ratings)).where(users.c.ratings > 0)
 _HEADS = Prepared(
-    select(state, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
+    select(*COLUMNS, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
 )
 
 

@@ -1,6 +1,7 @@
 """Items. Every change is made under the shared row's lock and logged, so that API processes can follow."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,11 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, case, de
 from penchant.errors import Conflict, NotFound
 from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
 from penchant.schemas.fields import Written
-from penchant.store import edits, paging, state, users
+from penchant.store import deletions, edits, paging, state, users
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import feature_names, items, ratings
-from penchant.store.tables import users as users_table
 
 SEARCH_WORDS = 20
 _BLANK: edits.Fields = {"title": None, "features": {}, "hidden": False}
@@ -90,7 +90,7 @@ def search(conn: Connection, text: str, most: int) -> list[Item]:
 
 
 def remove(conn: Connection, item: str, purge: bool) -> None:
-    state.lock(conn)
+    """For `write_alone`."""
     key = _row(conn, item).key
     of_item = ratings.c.item_key == key
     if not purge and (count := conn.scalar(select(func.count()).where(of_item))):
@@ -98,15 +98,12 @@ def remove(conn: Connection, item: str, purge: bool) -> None:
             f"item {item!r} has {count} ratings. Set `hidden` to take it out of every list and keep them,"
             " or pass purge=true to delete them too"
         )
-    raters = users.lock(conn, conn.scalars(select(users_table.c.id).join(ratings).where(of_item)).all())
-    theirs = delete(ratings).where(of_item, among(ratings.c.user_key, "keys")).returning(ratings.c.user_key)
-    fewer = dict.fromkeys(raters.values(), 0)
-    for user_key in conn.scalars(theirs, {"keys": raters.values()}):
-        fewer[user_key] -= 1
-    users.touch(conn, fewer)
-    conn.execute(delete(items).where(items.c.key == key))  # a rating that arrived meanwhile makes this try again
+    raters = Counter(conn.scalars(delete(ratings).where(of_item).returning(ratings.c.user_key)))
+    users.touch(conn, {user_key: -count for user_key, count in raters.items()})
+    conn.execute(delete(items).where(items.c.key == key))
+    deletions.record(conn, item=item)
     state.change(conn, [key])
-    state.count(conn, Totals(ratings=sum(fewer.values()), items=-1, changes=-sum(fewer.values())))
+    state.count(conn, Totals(ratings=-raters.total(), items=-1, changes=raters.total()))
 
 
 def changes_since(conn: Connection, revision: int | None) -> Changes:

@@ -1,23 +1,26 @@
 """Writing, listing and deleting ratings."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+from pydantic_core import to_json
 from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal, select, update
 
 from penchant import clock
 from penchant.errors import Invalid
 from penchant.schemas.fields import Written
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
-from penchant.store import items, paging, state, tables, users
+from penchant.store import arrivals, deletions, items, paging, state, tables, users
 from penchant.store.merging import Arrivals, Key, Merged, Value, merge
 from penchant.store.sql import Prepared, insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
 from penchant_models.rating_keys import context_key, parse_context
 
+CLOCK_NOISE = clock.SECOND  # a request dated further ahead than this is remembered, at the cost of a row
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
 _OF_PAIR = and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span)
@@ -37,10 +40,11 @@ class Batch(NamedTuple):
     contexts: Sequence[str]  # as `context_key` spells them
     values: Sequence[float]
     times: Sequence[int | None]
-    arrived: int  # the time of the rows that have none
+    arrived: int  # the time of the rows that have none, or a later one
+    restore: bool = False  # whether to undo the deletions that stand in their way
 
     @classmethod
-    def of(cls, posted: Sequence[NewRating]) -> Self:
+    def of(cls, posted: Sequence[NewRating], restore: bool = False) -> Self:
         return cls(
             [row.user for row in posted],
             [row.item for row in posted],
@@ -48,15 +52,47 @@ class Batch(NamedTuple):
             [row.rating for row in posted],
             [clock.to_micros(row.timestamp) if row.timestamp else None for row in posted],
             clock.now(),
+            restore,
         )
+
+    def dates(self) -> list[int]:
+        return [self.arrived if time is None else time for time in self.times]
 
 
 def write(conn: Connection, batches: Sequence[Batch]) -> list[Written | Invalid]:
     """Stores the batches in order. One that is off the scale gets its error, and leaves the others alone."""
     now = state.read(conn)
     refusals = [_refusal(batch, now) for batch in batches]
-    written = iter(_store(conn, [batch for batch, refusal in zip(batches, refusals, strict=True) if not refusal]))
-    return [refusal or next(written) for refusal in refusals]
+    sent = [batch for batch, refusal in zip(batches, refusals, strict=True) if not refusal]
+    kept = [_not_deleted(conn, _not_ahead(conn, batch), now.deleted_at) for batch in sent]
+    written = _store(conn, kept)
+    for counts, whole, rest in zip(written, sent, kept, strict=True):
+        if rest is not whole:
+            counts.still_deleted = len(whole.users) - len(rest.users)
+    each = iter(written)
+    return [refusal or next(each) for refusal in refusals]
+
+
+def _not_ahead(conn: Connection, batch: Batch) -> Batch:
+    """Moves times in the future, such as local times without a zone, back to the first arrival, in their order."""
+    latest, arrived = max(filter(None, batch.times), default=0), batch.arrived
+    if latest <= arrived:
+        return batch
+    if latest > arrived + CLOCK_NOISE:
+        arrived = arrivals.first(conn, hashlib.sha256(to_json(batch[:5])).digest(), arrived)
+    ahead = sorted({time for time in batch.times if time and time > arrived}, reverse=True)
+    moved: dict[int | None, int] = {time: arrived - rank for rank, time in enumerate(ahead)}
+    return batch._replace(times=[moved.get(time, time) for time in batch.times], arrived=arrived)
+
+
+def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
+    if last_deletion is None or min(dates := batch.dates(), default=last_deletion + 1) > last_deletion:
+        return batch
+    if not (gone := deletions.covered(conn, batch.users, batch.items, dates, batch.restore)):
+        return batch
+    columns = zip(Batch._fields, batch[:5], strict=False)
+    rest: dict[str, Any] = {name: [v for row, v in enumerate(column) if row not in gone] for name, column in columns}
+    return batch._replace(**rest)
 
 
 def _refusal(batch: Batch, now: state.State) -> Invalid | None:
@@ -136,12 +172,13 @@ def page(conn: Connection, query: RatingsQuery) -> Ratings:
 
 
 def remove(conn: Connection, user: str, item: str) -> int:
-    """Deletes the pair's ratings in every context."""
+    """Deletes the pair's ratings in every context. For `write_alone`."""
     if (user_key := users.lock(conn, [user]).get(user)) is None:
         return 0
     item_key = select(tables.items.c.key).where(tables.items.c.id == item).scalar_subquery()
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == user_key, ratings.c.item_key == item_key)).rowcount
     if gone:
         users.touch(conn, {user_key: -gone})
+        deletions.record(conn, user, item)
         state.count(conn, Totals(ratings=-gone, changes=gone))
     return gone

@@ -21,19 +21,20 @@ def migrate(settings: Settings) -> Database:
         settings.data_dir.chmod(0o700)
     db = Database(settings)
     if db.file:
-        db.file.parent.mkdir(parents=True, exist_ok=True)
+        db.file.path.parent.mkdir(parents=True, exist_ok=True)
         with db.sole_writer(), db.connect() as conn:
-            db.file.chmod(0o600)
+            db.file.path.chmod(0o600)
             conn.exec_driver_sql("PRAGMA journal_mode = WAL")
     db.write(_upgrade)
-    db.write(state.set_scale, settings.rating_min, settings.rating_max, may_widen=False)
+    if (settings.rating_min, settings.rating_max) != (None, None):
+        db.write_alone(state.set_scale, settings.rating_min, settings.rating_max, on_purpose=False)
     return db
 
 
 def open_migrated(settings: Settings) -> Database:
     db = Database(settings)
-    if db.file and not db.file.exists():
-        raise NotFound(f"there is no database at {db.file}; run `penchant serve` first, or set PENCHANT_DATA_DIR")
+    if db.file and not db.file.path.exists():
+        raise NotFound(f"there is no database at {db.file.path}; run `penchant serve` first, or set PENCHANT_DATA_DIR")
     if db.peek(_is_behind):
         raise Conflict("the database's schema is not up to date; run `penchant migrate`")
     return db

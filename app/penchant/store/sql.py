@@ -106,6 +106,14 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "CAST(extract(epoch FROM clock_timestamp()) * 1e6 AS bigint)"
 
 
+def identity(conn: Connection) -> str:
+    """Tells a database from its copies: SQLite's by its path, and PostgreSQL's by the numbers of its objects."""
+    if conn.dialect.name == "sqlite":
+        return str(conn.exec_driver_sql("SELECT file FROM pragma_database_list WHERE name = 'main'").scalar())
+    numbers = "SELECT oid || '/' || 'state'::regclass::oid FROM pg_database WHERE datname = current_database()"
+    return str(conn.exec_driver_sql(numbers).scalar())
+
+
 class Prepared:
     """A statement that is compiled once and runs on the driver's own cursor, which saves a busy route up to a tenth.
 

@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, in
 from penchant import limits
 from penchant.errors import Conflict, Invalid
 from penchant.schemas.training import Stats
-from penchant.store.sql import Prepared
+from penchant.store.sql import Prepared, identity
 from penchant.store.tables import revisions, state, totals, versions
 
 SLOTS = 16  # rows of `totals`, as the first migration made them
@@ -24,12 +24,13 @@ class State(NamedTuple):
     revision: int
     active_version: int | None
     pinned: bool
+    deleted_at: int | None
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> Self:
-        """From a row that starts with the table's columns, as a driver gives it."""
-        instance, low, high, revision, active_version, pinned, *_ = row
-        return cls(instance, low, high, revision, active_version, bool(pinned))
+        """From a row that starts with `COLUMNS`, as a driver gives it."""
+        instance, low, high, revision, active_version, pinned, deleted_at, *_ = row
+        return cls(instance, low, high, revision, active_version, bool(pinned), deleted_at)
 
     def check_rating(self, value: float, field: str) -> None:
         if not self.rating_min <= value <= self.rating_max:
@@ -44,7 +45,8 @@ class Totals(NamedTuple):
     changes: int = 0  # everything that a retrain would learn from
 
 
-_READ, _LOCK = Prepared(select(state)), Prepared(select(state).with_for_update())
+COLUMNS = [state.c[name] for name in State._fields]
+_READ, _LOCK = Prepared(select(*COLUMNS)), Prepared(select(*COLUMNS).with_for_update())
 _TOTALS = select(*(cast(func.sum(totals.c[name]), BigInteger) for name in Totals._fields))
 _COUNT = Prepared(
     update(totals)
@@ -81,6 +83,16 @@ def items_changed(conn: Connection, since: int | None) -> set[int] | None:
     return {key for keys in logged[1:] for key in keys} if logged else None
 
 
+def artifact_store(conn: Connection) -> str | None:
+    """Where this database's servers look for versions. A restored or copied database has no such place yet."""
+    recorded = conn.scalar(select(state.c.artifact_store))
+    return str(recorded["location"]) if recorded and recorded["database"] == identity(conn) else None
+
+
+def set_artifact_store(conn: Connection, location: str) -> None:
+    conn.execute(update(state).values(artifact_store={"location": location, "database": identity(conn)}))
+
+
 def read_totals(conn: Connection) -> Totals:
     return Totals._make(conn.execute(_TOTALS).one())
 
@@ -106,26 +118,32 @@ def stats(conn: Connection) -> Stats:
     )
 
 
-def set_scale(conn: Connection, low: float | None, high: float | None, *, may_widen: bool) -> State:
-    """An end that is None stays as it is. Once ratings are stored, the scale can only be widened, on purpose."""
-    now = lock(conn)
+def set_scale(conn: Connection, low: float | None, high: float | None, *, on_purpose: bool) -> list[str]:
+    """An end that is None stays as it is. Returns the artifacts of the versions that the new scale has discarded.
+
+    Only `on_purpose` may it widen a scale that has ratings, or discard versions. For `write_alone`.
+    """
+    now = read(conn)
     low, high = now.rating_min if low is None else low, now.rating_max if high is None else high
     if (low, high) == (now.rating_min, now.rating_max):
-        return now
+        return []
     if not -limits.RATING_MAGNITUDE <= low <= high - NARROWEST_SCALE < high <= limits.RATING_MAGNITUDE:
         raise Invalid(
             f"the scale {low:g} to {high:g} must rise by {NARROWEST_SCALE} or more,"
             f" and stay within ±{limits.RATING_MAGNITUDE:g}"
         )
     stored, wider = read_totals(conn).ratings, low <= now.rating_min and high >= now.rating_max
-    if stored and not (may_widen and wider):
-        raise Conflict(
-            f"the stored ratings are on the scale {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g};"
-            " a scale in use can only be widened, with PATCH /settings"
-        )
-    change(conn, rating_min=low, rating_max=high)
-    if not wider:  # versions that outlived their ratings would predict off the scale
-        change(conn, active_version=None, pinned=False)
+    scales = f"the scale {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g}"
+    if stored and not (on_purpose and wider):
+        raise Conflict(f"the stored ratings are on {scales}; a scale in use can only be widened, with PATCH /settings")
+    # Versions that outlived their ratings would predict off the new scale.
+    discarded = [] if wider else list(conn.scalars(select(versions.c.artifact)))
+    if discarded and now.pinned:
+        raise Conflict(f"the pinned version {now.active_version} is for {scales}; unpin it, then use PATCH /settings")
+    if discarded and not on_purpose:
+        raise Conflict(f"the trained versions are for {scales}; PATCH /settings changes the scale and discards them")
+    change(conn, rating_min=low, rating_max=high, active_version=None if discarded else now.active_version)
+    if discarded:
         conn.execute(delete(versions))
     count(conn, Totals(changes=stored))
-    return read(conn)
+    return discarded

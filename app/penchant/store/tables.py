@@ -11,6 +11,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -31,9 +32,9 @@ def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
 
-def _numbered(name: str, number: str, *parts: Any) -> Table:
+def _numbered(name: str, number: str, *parts: Any, kind: Any = Integer) -> Table:
     """A table whose row numbers are never reused."""
-    return Table(name, metadata, Column(number, Integer, primary_key=True), *parts, sqlite_autoincrement=True)
+    return Table(name, metadata, Column(number, kind, primary_key=True), *parts, sqlite_autoincrement=True)
 
 
 # One row. Whoever changes items, jobs or versions locks it first, which puts those changes in one order.
@@ -46,6 +47,9 @@ state = Table(
     _required("revision", BigInteger),
     Column("active_version", Integer, ForeignKey("versions.version")),
     _required("pinned", Boolean),
+    Column("deleted_at", BigInteger),  # of the latest deletion; rows dated after it need no look-up in `deletions`
+    Column("salt", Text),  # of the digests in `deletions`
+    Column("artifact_store", JSON),  # where the servers look for versions
 )
 
 # Running counts, spread over several rows so that writers seldom wait for each other.
@@ -81,7 +85,13 @@ items = _numbered(
 feature_names = Table("feature_names", metadata, Column("name", Text, primary_key=True))
 
 # The items touched by each recent value of state.revision, so that API processes reread only those.
-revisions = _numbered("revisions", "id", _required("revision", BigInteger), _required("item_keys", JSON))
+revisions = _numbered(
+    "revisions",
+    "id",
+    _required("revision", BigInteger),
+    _required("item_keys", JSON),
+    kind=BigInteger().with_variant(Integer, "sqlite"),
+)
 
 ratings = Table(
     "ratings",
@@ -93,6 +103,25 @@ ratings = Table(
     _required("rated_at", BigInteger),
     _required("stored_at", BigInteger),  # when the row first arrived
     Index("ix_ratings_item_key", "item_key", "user_key"),
+    sqlite_with_rowid=False,
+)
+
+# When a user, an item, or a user's rating of an item was deleted. The ids are salted digests.
+deletions = Table(
+    "deletions",
+    metadata,
+    Column("subject", BigInteger, primary_key=True),  # the user or the item
+    Column("part", BigInteger, primary_key=True),  # one of the user's ratings, or 0 for the whole subject
+    _required("deleted_at", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# When a file or a request was first seen, by the digest of its content.
+arrivals = Table(
+    "arrivals",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _required("arrived_at", BigInteger),
     sqlite_with_rowid=False,
 )
 
@@ -128,6 +157,7 @@ versions = _numbered(
     _required("snapshot_at", BigInteger),
     _required("created_at", BigInteger),
     Column("activated_at", BigInteger),
+    _required("last_item_key", Integer, server_default="0"),  # an item with a higher key is newer than the version
 )
 
 keys = _numbered(

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 from penchant.errors import NotFound
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
 from penchant.schemas.fields import Page, Written
-from penchant.store import edits, paging, state
+from penchant.store import deletions, edits, paging, state
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import ratings, users
@@ -80,10 +80,11 @@ def page(conn: Connection, query: Page) -> Users:
 
 
 def remove(conn: Connection, user: str) -> None:
-    lock(conn, [user])
+    """For `write_alone`."""
     key = _row(conn, user).key
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == key)).rowcount
     conn.execute(delete(users).where(users.c.key == key))
+    deletions.record(conn, user=user)
     state.count(conn, Totals(ratings=-gone, users=-1, changes=gone))
 
 

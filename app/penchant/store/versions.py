@@ -12,7 +12,7 @@ from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
 _WHOLE = select(versions)
-_PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at"])
+_PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at", "last_item_key"])
 _EVER_LIVE = _PUBLISHED.where(versions.c.activated_at.is_not(None)).order_by(versions.c.activated_at.desc())
 
 
@@ -22,6 +22,7 @@ class Origin(NamedTuple):
     ratings: int
     changes: int
     snapshot_at: int
+    last_item_key: int
 
 
 class Published(NamedTuple):
@@ -29,6 +30,7 @@ class Published(NamedTuple):
     artifact: str
     changes: int
     snapshot_at: int
+    last_item_key: int
 
 
 def add(conn: Connection, artifact: str, report: Report, decision: Decision, origin: Origin) -> int:
@@ -43,6 +45,12 @@ def activate(conn: Connection, version: int, pin: bool) -> Version:
     conn.execute(update(versions).where(versions.c.version == version).values(activated_at=Now()))
     state.change(conn, active_version=version, pinned=pin)
     return get(conn, version)
+
+
+def stand_in(conn: Connection, version: int) -> None:
+    """Lets this version serve for as long as the pinned one cannot. The pin stays."""
+    conn.execute(update(versions).where(versions.c.version == version).values(activated_at=Now()))
+    state.change(conn)
 
 
 def unpin(conn: Connection) -> list[Version]:
@@ -82,6 +90,10 @@ def passed_over(conn: Connection) -> Published | None:
 
 def artifacts(conn: Connection) -> set[str]:
     return set(conn.scalars(select(versions.c.artifact)))
+
+
+def newest_artifact(conn: Connection) -> str | None:
+    return conn.scalars(select(versions.c.artifact).order_by(versions.c.version.desc()).limit(1)).first()
 
 
 def prune(conn: Connection, keep: int) -> list[str]:

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.util import find_spec
-from typing import Self
+from typing import Self, TypeVar
 
 from sqlalchemy import Connection
 
@@ -27,9 +28,11 @@ from penchant_models.training import gate
 from penchant_models.training.run import fit
 
 log = logging.getLogger(__name__)
+Result = TypeVar("Result")
 
 BEAT_SECONDS = 0.3  # between writes of the progress, which also bounds how late a cancellation is noticed
 SAME_DATA = 0.01  # two versions count as trained on the same data if at most this share of it has changed
+OUTAGE_SECONDS, RETRY_SECONDS = 300, 1  # a finished fit waits this long for the artifact store or the database
 READING_SHARE, FITTING_SHARE = 0.05, 0.9
 
 
@@ -56,6 +59,19 @@ class Heartbeat:
     def report(self, progress: float, stage: str) -> None:
         self.check()
         self._progress = progress, stage
+
+    def patiently(self, step: Callable[[], Result]) -> Result:
+        """Tries the step again through an outage, unless the job is lost meanwhile."""
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return step()
+            except Unavailable as error:
+                self.check()
+                if time.monotonic() > deadline:
+                    raise
+                log.warning("job %d waits: %s", self._lease.job, logs.in_full(error))
+            time.sleep(RETRY_SECONDS)
 
     def _beat(self) -> None:
         while not self._lost and not self._done.wait(BEAT_SECONDS):
@@ -105,25 +121,26 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
         data, origin, published, fresh = db.read(snapshot.take, settings.database_url, executors)
         candidate = fit(data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage))
         heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
-        live = usable(artifacts, published)
+        live = heartbeat.patiently(lambda: usable(artifacts, published))
         same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
         decision = gate.judge(candidate, live, data, fresh, same_data)
-    name = artifacts.save(candidate, instance)
+    name = heartbeat.patiently(lambda: artifacts.save(candidate, instance))
 
     def publish(conn: Connection) -> tuple[int, list[str]]:
         now = state.lock(conn)
-        broken = live is None and published is not None and published.version == now.active_version
-        activate, outcome = _outcome(request.activate, decision, now.pinned and not broken)
+        activate, outcome = _outcome(request.activate, decision, now.pinned)
         version = versions.add(conn, name, candidate.report, outcome, origin)
         if activate:
             versions.activate(conn, version, pin=False)
+        elif live is None and now.pinned and request.activate == "auto" and decision.accepted:
+            versions.stand_in(conn, version)
         jobs.succeed(conn, lease, version)
         return version, versions.prune(conn, settings.keep_versions)
 
     try:
-        version, pruned = db.write(publish)
-    except LeaseLost:
-        artifacts.remove([name])
+        version, pruned = heartbeat.patiently(lambda: db.write(publish))
+    except LeaseLost:  # also after a commit that went through unconfirmed
+        artifacts.remove({name} - db.peek(versions.artifacts))
         raise
     artifacts.remove(pruned)
     return version

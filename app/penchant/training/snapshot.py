@@ -63,7 +63,8 @@ def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | N
     entries = [catalogue[key] for key in rated.tolist()]
     ids, described = IdMap(entry.item for entry in entries), [entry.features for entry in entries]
     data = PartitionedDataset(ratings, ids, described, Scale(now.rating_min, now.rating_max))
-    return Snapshot(data, Origin(len(ratings), counts.changes, taken_at), live, read.persist(attrgetter("fresh")))
+    origin = Origin(len(ratings), counts.changes, taken_at, int(rated[-1]))
+    return Snapshot(data, origin, live, read.persist(attrgetter("fresh")))
 
 
 def _shares(keys: Longs, counts: Longs, executors: int) -> PerExecutor[list[Longs]]:

@@ -33,18 +33,18 @@ class IdMap:
 
     @property
     def positions(self) -> Mapping[str, int]:
-        return ChainMap(self._own, self._added) if self._added else self._own
+        return ChainMap(self._added, self._own) if self._added else self._own
 
     def find(self, ids: Iterable[str]) -> Indices:
         """Each id's position, or -1 for an unknown one."""
         own, added = self._own, self._added
-        return np.array([own[name] if name in own else added.get(name, -1) for name in ids], np.int32)
+        return np.array([added[name] if name in added else own.get(name, -1) for name in ids], np.int32)
 
-    def with_added(self, ids: Iterable[str]) -> Self:
+    def with_added(self, ids: Iterable[str], reusing: bool = False) -> Self:
         """The ids that this map was made with, and then exactly these. It shares the first ones' index."""
         extended = copy(self)
         extended._added = {name: at for at, name in enumerate(ids, len(self._own))}
-        if any(name in self._own for name in extended._added):
+        if not reusing and any(name in self._own for name in extended._added):
             raise ValueError("an id that is already there cannot be added")
         extended._added_ids = tuple(extended._added)
         return extended

@@ -1,1 +1,1 @@
-"""Serial Numba loops that release the GIL. Functions that call each other share a file, for the cache."""
+"""Serial Numba loops that release the GIL."""

@@ -1,4 +1,4 @@
-"""Keeps the largest of a stream of values. Numba's cache does not notice edits here: delete `__pycache__` after one."""
+"""Keeps the largest of a stream of values."""
 
 from penchant_models.data import Floats, Indices
 from penchant_models.kernels.jit import inline

@@ -2,8 +2,6 @@
 
 Rows of factors are too short for LLVM's loop vectoriser, whose main loops take 64 values a turn. Kernels therefore pad
 rows to a multiple of `LANES` and spell out their vector steps. LLVM lowers those to whatever the processor has.
-
-Numba's cache does not notice edits here: delete `__pycache__` after one.
 """
 
 import operator

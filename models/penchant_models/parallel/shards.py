@@ -1,12 +1,12 @@
 """Splits rows into shards and runs a kernel over them on every core."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
+import joblib
 import numpy as np
 
 from penchant_models.data import Longs
@@ -44,8 +44,7 @@ def use_threads(count: int) -> None:
 
 @cache
 def _pool(threads: int | None) -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(threads or cores, "shard")
+    return ThreadPoolExecutor(threads or joblib.cpu_count(), "shard")  # which heeds affinity and a container's quota
 
 
 def run(work: Callable[[Shard], Result], shards: Sequence[Shard]) -> list[Result]:

@@ -53,7 +53,7 @@ class Predictions(NamedTuple):
     source: NDArray[np.int8]
 
 
-def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool = True) -> Forecast:
+def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool = True, echo: bool = True) -> Forecast:
     """Folds in the users of `ratings`, and scores the pairs. Without `spreads`, those are left at zero."""
     size, width = len(pairs.items), model.width
     result = Forecast(np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int8))
@@ -70,7 +70,7 @@ def forecast(model: RatingModel, ratings: Ratings, pairs: Pairs, spreads: bool =
         rows, vectors = model.rows(items), posterior.vectors.take(users, axis=0)
         result.sources[at] = _sources(model, items, rows, posterior.sources[users])
         result.scores[at] = _scores(model, asked, vectors, rows)
-        if model.settings.echo:
+        if echo and model.settings.echo:
             result.scores[at] += _echoes(model, history, posterior.vectors, asked)
         if spreads:
             variances = np.empty(len(at), np.float32)

@@ -12,6 +12,7 @@ from typing import TextIO
 
 import polars as pl
 
+from penchant import limits
 from penchant.errors import Invalid
 from penchant.files.formats import grid, text
 from penchant.files.table import LINE, Spool, Table, quoted
@@ -23,6 +24,7 @@ _SECTION = r"^(\d+):\s*$"  # in the Netflix Prize's files, a line such as `17:` 
 
 
 def read(file: TextIO, head: str, kind: Kind, options: ImportOptions, chunks: Spool) -> Table:
+    csv.field_size_limit(limits.LINE_BYTES)
     lines = head.splitlines()[: 2 * grid.SAMPLE_ROWS]
     separator = _separator(lines, kind, options)
     table = Table(f"text with {SEPARATORS[separator]}", chunks, separator=separator)
@@ -110,7 +112,7 @@ def _is_misread(cells: list[str], spanned: list[str], separator: str, width: int
 
 def _split_leniently(line: str, separator: str) -> tuple[list[str], str | None]:
     """A line's cells and fault, where quotes are escaped by a backslash or are just part of the text."""
-    if '\\"' in line and len(line) < csv.field_size_limit():
+    if '\\"' in line and len(line) < limits.LINE_BYTES:
         return next(csv.reader([line], delimiter=separator, escapechar="\\", skipinitialspace=True)), None
     cells = [cell.strip() for cell in line.split(separator)]
     unclosed = separator in ",;" and any(cell.startswith('"') and cell.count('"') == 1 for cell in cells)

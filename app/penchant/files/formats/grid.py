@@ -45,6 +45,8 @@ def find_header(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tup
     best: tuple[int, int | None] = 0, None
     widest = 0
     for line, cells in rows.items():
+        if any("{" in cell for cell in cells):  # JSON, whose keys would pass for the names of columns
+            continue
         named = {names.meaning(cell, kind)[0] or given.get(names.normalised(cell)) for cell in cells if cell} - {None}
         filled, numbers = sum(map(bool, cells)), sum(map(_is_number, cells))
         # One known name may just be a value, unless its row has no numbers and is wider than all those above.

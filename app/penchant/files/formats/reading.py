@@ -2,10 +2,12 @@
 
 import errno
 import gzip
+import json
 import lzma
+import os
+import tempfile
 import zipfile
 import zlib
-from pathlib import Path
 from typing import IO
 
 import fastexcel
@@ -13,7 +15,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
-from penchant.files.formats import delimited, records, sheets, text
+from penchant.files.formats import delimited, parquet, records, sheets, text
 from penchant.files.table import Spool, Table, check_size
 from penchant.schemas.files import ImportOptions, Kind
 
@@ -27,60 +29,64 @@ _DAMAGE = (
 )
 
 
-def read(path: Path, kind: Kind, options: ImportOptions, scratch: Path) -> Table:
-    packing = limits.PARQUET_PACKING if _magic(path) == _PARQUET else limits.PACKING
-    most_bytes = min(limits.UNPACKED_BYTES, ALWAYS_UNPACKED + packing * path.stat().st_size)
-    try:
-        path = _unpacked(path, scratch / "unpacked", most_bytes)
-        if (magic := _magic(path)) == _PARQUET:
-            return records.read_parquet(path, Spool(scratch), most_bytes)
-        if magic == _ZIP:
-            return sheets.read(path, kind, options, Spool(scratch), min(most_bytes, limits.SHEET_BYTES))
-    except _DAMAGE as error:
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk's fault, not the file's
-            raise
-        cause = str(error).partition("\n")[0]
-        raise Invalid(f"the file cannot be read, and may be damaged or cut short: {cause}") from None
-    if magic in _OTHER_FORMATS:
-        raise Invalid(f"the file is {_OTHER_FORMATS[magic]}; save the table as xlsx or CSV")
-    return _read_text(path, kind, options, Spool(scratch))
+def read(file: IO[bytes], kind: Kind, options: ImportOptions, scratch: IO[bytes]) -> Table:
+    size = file.seek(0, os.SEEK_END)
+    packing = limits.PARQUET_PACKING if _magic(file) == _PARQUET else limits.PACKING
+    most_bytes = min(limits.UNPACKED_BYTES, ALWAYS_UNPACKED + packing * size)
+    with tempfile.TemporaryFile() as unpacked:
+        try:
+            file = _unpacked(file, unpacked, most_bytes)
+            if (magic := _magic(file)) == _PARQUET:
+                return parquet.read(file, Spool(scratch), most_bytes)
+            if magic == _ZIP:
+                return sheets.read(file, kind, options, Spool(scratch), min(most_bytes, limits.SHEET_BYTES))
+        except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the disk's fault
+                raise
+            cause = str(error).partition("\n")[0]
+            raise Invalid(f"the file cannot be read, and may be damaged or cut short: {cause}") from None
+        if magic in _OTHER_FORMATS:
+            raise Invalid(f"the file is {_OTHER_FORMATS[magic]}; save the table as xlsx or CSV")
+        # The standard library's reading of a byte-order mark: UTF-16 or UTF-32 if it says so, and otherwise UTF-8.
+        return _read_text(file, options.encoding or json.detect_encoding(magic), kind, options, Spool(scratch))
 
 
-def _magic(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
+def _magic(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    magic = file.read(4)
+    file.seek(0)
+    return magic
 
 
-def _unpacked(path: Path, target: Path, most_bytes: int) -> Path:
+def _unpacked(file: IO[bytes], target: IO[bytes], most_bytes: int) -> IO[bytes]:
     """Unpacks a gzip file, or a zip archive of one file, to `target`. Returns any other file as it is."""
-    if _magic(path).startswith(_GZIP):
-        return _copy(gzip.open(path), target, most_bytes)
-    if _magic(path) != _ZIP:
-        return path
-    with zipfile.ZipFile(path) as archive:
+    if _magic(file).startswith(_GZIP):
+        return _copy(gzip.GzipFile(fileobj=file, mode="rb"), target, most_bytes)
+    if _magic(file) != _ZIP:
+        return file
+    with zipfile.ZipFile(file) as archive:
         members = [one for one in archive.infolist() if not one.is_dir() and not one.filename.startswith("__MACOSX")]
         if any(member.flag_bits & 1 for member in members):
             raise Invalid("the archive is protected by a password")
-        return _copy(archive.open(members[0]), target, most_bytes) if len(members) == 1 else path
+        return _copy(archive.open(members[0]), target, most_bytes) if len(members) == 1 else file
 
 
-def _copy(packed: IO[bytes] | gzip.GzipFile, target: Path, most_bytes: int) -> Path:
-    with packed, target.open("wb") as file:
+def _copy(packed: IO[bytes] | gzip.GzipFile, target: IO[bytes], most_bytes: int) -> IO[bytes]:
+    with packed:
         while block := packed.read(text.BLOCK):
-            check_size(file.tell() + len(block), most_bytes)
-            file.write(block)
+            check_size(target.tell() + len(block), most_bytes)
+            target.write(block)
+    target.flush()
     return target
 
 
-def _read_text(path: Path, kind: Kind, options: ImportOptions, chunks: Spool) -> Table:
-    encoding, notes = (options.encoding, []) if options.encoding else text.encoding_of(path)
-    with text.opened(path, encoding) as file:
-        head = file.read(HEAD_SIZE)
+def _read_text(raw: IO[bytes], encoding: str, kind: Kind, options: ImportOptions, chunks: Spool) -> Table:
+    with text.opened(raw, encoding) as file:
+        head = file.read(HEAD_SIZE) + text.line(file)
     if 4 * head.count("\0") > len(head):
         raise Invalid("the file is not text, or is UTF-16 without a byte-order mark; if so, pass --encoding utf-16-le")
-    with text.opened(path, encoding) as file:
+    with text.opened(raw, encoding) as file:
         is_json = records.is_json(head)
         table = records.read_json(file, head, chunks) if is_json else delimited.read(file, head, kind, options, chunks)
-    table.format += f" ({encoding})"
-    table.notes += notes
+    table.format += f" ({encoding.upper().removesuffix('-SIG')})"
     return table

@@ -1,10 +1,9 @@
-"""Reads the formats whose values have types: JSON, JSON Lines and Parquet."""
+"""Reads JSON and JSON Lines."""
 
 import itertools
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, TextIO
 
 import polars as pl
@@ -13,7 +12,7 @@ from pydantic_core import from_json, to_json
 from penchant import limits
 from penchant.errors import Invalid, TooLarge
 from penchant.files.formats import text
-from penchant.files.table import CHUNK_CELLS, FAULT, LINE, STRING, Spool, Table, check_size
+from penchant.files.table import FAULT, LINE, STRING, Spool, Table
 
 CHUNK_RECORDS = 10_000  # parsed at a time: more is quicker, and takes more memory
 _GAP = re.compile(r"[\s,]*")
@@ -98,29 +97,3 @@ def _frame(records: list[tuple[int, str]], table: Table) -> pl.DataFrame:
         cells = [STRING + v if type(v) is str else None if v is None else to_json(v).decode() for v in values]
         frame[key] = pl.Series(cells, dtype=pl.String)
     return pl.DataFrame(frame)
-
-
-def read_parquet(path: Path, chunks: Spool, most_bytes: int) -> Table:
-    file = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    schema, table = file.collect_schema(), Table("Parquet", chunks, "row", typed=True)
-    table.add_columns(schema)
-    cells = [_parquet_cell(pl.nth(column.position), schema[column.name]).alias(column.key) for column in table.columns]
-    check_size(file.select(pl.len()).collect().item() * len(schema), most_bytes)
-    size, batches = 0, file.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 10))
-    for batch in itertools.chain([schema.to_frame()], batches):
-        # Repeated strings share their memory, so the batch's estimated size leaves them out.
-        texts = batch.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
-        check_size(size := size + int(batch.estimated_size()) + sum(map(sum, texts.rows())), most_bytes)
-        rows = batch.select(*cells, pl.lit(None, pl.String).alias(FAULT))
-        chunks.append(rows.with_row_index(LINE, chunks.rows + 1))
-    return table
-
-
-def _parquet_cell(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    if dtype.is_nested():
-        return pl.struct(v=column).struct.json_encode().str.strip_prefix('{"v":').str.strip_suffix("}")
-    if isinstance(dtype, pl.Datetime):
-        return STRING + column.dt.convert_time_zone("UTC").dt.to_string("%FT%T%.fZ")
-    if dtype.is_temporal():
-        return STRING + column.dt.to_string()
-    return column.cast(pl.String) if dtype.is_numeric() or dtype == pl.Boolean else STRING + column.cast(pl.String)

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from pathlib import Path
+from typing import IO
 
 import fastexcel
 import polars as pl
@@ -17,13 +17,14 @@ from penchant.schemas.files import ImportOptions, Kind
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)(\d{1,10})""")
 
 
-def read(path: Path, kind: Kind, options: ImportOptions, chunks: Spool, most_bytes: int) -> Table:
-    with zipfile.ZipFile(path) as archive:
+def read(file: IO[bytes], kind: Kind, options: ImportOptions, chunks: Spool, most_bytes: int) -> Table:
+    with zipfile.ZipFile(file) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Invalid("the file is neither xlsx nor an archive of one file; unpack it, or save it as xlsx or CSV")
         check_size(sum(member.file_size for member in archive.infolist()), most_bytes)
         _check_extent(archive)
-    workbook = fastexcel.read_excel(path.read_bytes())
+    file.seek(0)
+    workbook = fastexcel.read_excel(file.read())
     if options.sheet and options.sheet not in workbook.sheet_names:
         raise Invalid(f"--sheet: the workbook has {', '.join(workbook.sheet_names)}, and no {options.sheet!r}")
     name = options.sheet or _choose(workbook, kind, options)

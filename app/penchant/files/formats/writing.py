@@ -2,9 +2,9 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from penchant.files.formats import formulas
 from penchant.files.table import Spool
@@ -14,8 +14,11 @@ _INSTANT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _OBJECTS = ("context", "features")  # JSON text in CSV and Parquet, which keeps the values' types
 
 
-def encoded(frames: Iterable[pl.DataFrame], form: Format) -> Iterator[bytes]:
-    return {"csv": _as_csv, "jsonl": _as_json_lines, "parquet": _as_parquet}[form](frames)
+def encoded(frames: Iterable[pl.DataFrame], form: Format, metadata: dict[str, str] | None = None) -> Iterator[bytes]:
+    """There must be at least one frame. Only Parquet has a place for `metadata`."""
+    if form == "parquet":
+        return _as_parquet(frames, metadata or {})
+    return _as_csv(frames) if form == "csv" else _as_json_lines(frames)
 
 
 def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
@@ -34,12 +37,12 @@ def _as_json_lines(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
         yield "".join(plain.select(line + "\n").to_series()).encode()
 
 
-def _as_parquet(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+def _as_parquet(frames: Iterable[pl.DataFrame], metadata: dict[str, str]) -> Iterator[bytes]:
     """Goes through a temporary file, as Polars writes a Parquet file in one call."""
-    with tempfile.TemporaryDirectory(prefix="penchant-") as scratch:
-        spool, path = Spool(Path(scratch)), Path(scratch, "export")
+    with tempfile.TemporaryFile() as scratch, tempfile.TemporaryFile() as file:
+        spool = Spool(scratch)
         for frame in frames:
             spool.append(frame)
-        spool.lazy().sink_parquet(path)
-        with path.open("rb") as file:
-            yield from iter(lambda: file.read(2**20), b"")
+        register_io_source(lambda *_: iter(spool), schema=frame.schema).sink_parquet(file, metadata=metadata)
+        file.seek(0)
+        yield from iter(lambda: file.read(2**20), b"")

@@ -4,6 +4,7 @@ import re
 
 from penchant.errors import Invalid
 from penchant.files import names
+from penchant.files.inference import namesakes
 from penchant.files.inference.numbers import as_float, is_number
 from penchant.files.inference.times import CLOCK_ONLY
 from penchant.files.table import Column, Table
@@ -33,6 +34,7 @@ class Layout:
         for column in self._columns:
             if column in self.extras and column in (*self.fields.values(), *self.skipped):
                 raise Invalid(f"--context: the column {column.name!r} has another use")
+        told = set(self.fields)
         self._by_name()
         self._require_fields()
         if kind != "ratings":
@@ -41,6 +43,13 @@ class Layout:
         kept = [column.name for column in self.extras]
         if twice := next((name for name in kept if kept.count(name) > 1), None):
             raise Invalid(f"two columns are named {twice!r}; name every column in order with --columns")
+        self.holds_lists = dict.fromkeys(self.extras if kind == "ratings" else (), False)  # a context has none
+        for option, listed, is_list in ("--lists", options.lists, True), ("--text", options.text, False):
+            self.holds_lists = {self._find(name, option): is_list for name in listed} | self.holds_lists
+        for field in {"user", "item"}.difference(told) if kind == "ratings" else ():
+            if _holds_names(self.fields[field]):
+                others = [column for column in self.unused if names.normalised(column.name) not in ("", *_ROW_IDS[1:])]
+                namesakes.check(field, self.fields[field], [c for c in others if not re.match(_ROW_NUMBERS, c.name)])
 
     def _free(self) -> list[Column]:
         taken = {*self.fields.values(), *self.extras, *self.skipped}
@@ -69,8 +78,8 @@ class Layout:
                 self.skipped.append(column)
             elif column in self.fields.values() and self._kind == "ratings":
                 raise Invalid(f"--columns: the column {name!r} is named twice")
-            else:
-                self.fields[field] = column
+            else:  # a second column for an id completes it, as a year does a title
+                self.fields[f"{field} detail" if field in ("user", "item") and field in self.fields else field] = column
 
     def _by_list(self, entries: list[str]) -> None:
         """As in `--columns item,user,-,rating`; or else the header's own names, in the order of the fields."""
@@ -182,8 +191,17 @@ def _certain_field(column: Column, kind: Kind = "ratings") -> str | None:
     return None if rank else field
 
 
+def _holds_names(column: Column) -> bool:
+    """Whether a column of users or items holds names or titles, which need not be unique."""
+    if re.search("(title|name)$", names.normalised(column.name)):
+        return True
+    return not _certain_field(column) and bool(column.first(column.matches(" ")))
+
+
 def _could_hold(column: Column, field: str, rank: int) -> bool:
     """Whether the values fit the name: `Time` may hold "Weekend", and `features` may be just one more feature."""
     if field == "timestamp" and rank:
         return bool(column.first(column.matches(r"\d") & ~column.matches(CLOCK_ONLY)))
+    if field == "features" and rank:
+        return bool(column.first(column.matches(r'^\{\s*"[^"]*"\s*:')))
     return field not in ("context", "features") or bool(column.first(column.matches(r"^\{")) or not column.first())

@@ -61,7 +61,7 @@ class Numbers:
         if self._given:
             return [self._given]
         point, comma = (_normalised(self._column.text).str.contains(pattern) for pattern in (_POINT, _COMMA))
-        needed = self._column.table.aggregate((point & ~comma).any(), (comma & ~point).any())
+        needed = self._column.table.count(point & ~comma, comma & ~point)
         return [mark for mark, seen in zip(("point", "comma"), needed, strict=True) if seen]
 
     @property
