@@ -29,7 +29,8 @@ class Bench(ExitStack):
 
     @cached_property
     def data(self) -> Dataset:
-        return dataset(self.file, ImportOptions())[0]
+        with self.file.open("rb") as source:
+            return dataset(source, ImportOptions())[0]
 
     @cached_property
     def parts(self) -> tuple[Dataset, Ratings]:

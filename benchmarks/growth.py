@@ -2,30 +2,19 @@
 
 from collections.abc import Callable
 
-import psutil
-
 from benchmarks.data import generate, store
 from benchmarks.memory import peak_until_exit
 from benchmarks.report import duration, median_seconds, megabytes, row, table, timed
-from penchant.store.items import search
 from penchant_models.config import TrainConfig
 from penchant_models.parallel import PartitionedDataset
+from penchant_models.training import search
 from tests.support.server import Site
 
 SIZES = (1_520_000, 20_000, 10_000), (12_650_000, 200_000, 100_000)  # without repeats, about 1 and 10 million
 
 
 def run(new_site: Callable[[], Site]) -> None:
-    heads = (
-        "ratings",
-        "items",
-        "an `fm` sweep",
-        "a whole retrain",
-        "its peak memory",
-        "artifact",
-        "private copies of it",
-    )
-    table("Growth", *heads)
+    table("Growth", "ratings", "items", "an `fm` sweep", "a whole retrain", "its peak memory", "artifact")
     for size in SIZES:
         data, site = generate(*size), new_site()
         sampler = search.recipes("fm", TrainConfig())[0].start(corpus := PartitionedDataset.of(data), corpus.ratings)
@@ -34,15 +23,5 @@ def run(new_site: Callable[[], Site]) -> None:
         store(data, site.database())
         seconds, peak = timed(lambda: peak_until_exit(site.spawn("train", train_effort="normal")))  # noqa: B023
         stored = sum(path.stat().st_size for path in site.folder.rglob("*.npy"))
-        memory = map(megabytes, (peak, stored, _copied(site)))
+        memory = map(megabytes, (peak, stored))
         row(f"{len(data.ratings):,}", f"{len(data.items):,}", duration(sweep), duration(seconds), *memory)
-
-
-def _copied(site: Site) -> int:
-    """The bytes of mapped arrays that two API processes do not share."""
-    server = site.serve("--no-worker", "--workers", 2)
-    for user in range(500):
-        server.http.get(f"/recommend/{user}", headers={"Connection": "close"}).raise_for_status()
-    maps = [found for child in psutil.Process(server.process.popen.pid).children() for found in child.memory_maps()]
-    server.process.stop()
-    return sum(found.anonymous for found in maps if found.path.endswith(".npy"))

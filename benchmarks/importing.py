@@ -24,7 +24,8 @@ Rows = list[tuple[int, int, str, float, int, int]]
 
 def run(ratings_file: Path, postgres_url: str | None) -> None:
     """Databases are created beside the one that `postgres_url` names, and dropped. The best round counts."""
-    data, _ = dataset(ratings_file, ImportOptions())
+    with ratings_file.open("rb") as source:
+        data, _ = dataset(source, ImportOptions())
     ratings = data.ratings
     columns = (ratings.users() + 1).tolist(), (ratings.items + 1).tolist(), ratings.values.tolist()
     now = time.time_ns() // 1000

@@ -14,6 +14,7 @@ from penchant import console, settings
 from penchant.api import files, items, keys, lists, operations, predictions, prometheus, ratings, training, users
 from penchant.http import problems
 from penchant.http.access import Access
+from penchant.http.fast_path import FastPath
 from penchant.http.middleware import RequestMiddleware
 from penchant.http.openapi import completed
 from penchant.serving.service import Service
@@ -48,6 +49,7 @@ def create(configured: Settings | None = None) -> FastAPI:
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.add_middleware(FastPath, routes=app.routes)
     app.add_middleware(RequestMiddleware, log_all=configured.log_requests)
     plain = app.openapi
     app.openapi = cache(lambda: completed(plain()))  # type: ignore[method-assign]

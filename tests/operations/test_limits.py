@@ -166,7 +166,7 @@ def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(sqlite_
 
         wait_for(full, PATIENCE)
         assert "20 requests" in server.refused(429, "GET", "/recommend/u")
-        assert server.is_ready()
+        assert server.get("/readyz") == {"status": "ok"}
     wait_for(lambda: server.http.get("/recommend/u").is_success)
 
 

@@ -2,7 +2,11 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.operations.tools import KEY, size
+
+pytestmark = pytest.mark.drill
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 

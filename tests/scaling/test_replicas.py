@@ -166,6 +166,7 @@ def unreliable(s3, failures):
         proxy.shutdown()
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("variable", ["AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"])
 def test_a_finished_fit_outlasts_a_store_that_fails_for_a_while(machine, s3, monkeypatch, variable):
     with unreliable(s3, failures := Counter()) as url:

@@ -1,40 +1,58 @@
-"""Calls simple endpoints without FastAPI's dependency solver, which costs more than storing a rating does.
+"""Calls simple endpoints without FastAPI's router and dependency solver, which cost more than a cached list does.
 
-Their parameters and answers are validated by the same fields, which FastAPI built from the endpoint's signature. Those
-fields and `route.app` are private to FastAPI: only this file uses them, and pyproject.toml bounds its version.
+Parameters and answers are validated by the same fields, which FastAPI built from the endpoint's signature. Those fields
+are private to FastAPI: only this file uses them, and pyproject.toml bounds its version.
 """
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError, ResponseValidationError
 from fastapi.routing import APIRoute
-from starlette.types import Receive, Scope, Send
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-Handler = Callable[[Request], Awaitable[Response]]
+from penchant.http.routing import Call, Handler, Route
 
 _NO_BODY = {"type": "missing", "loc": ("body",), "msg": "Field required"}
 
 
-def install(route: APIRoute, guard: Callable[[Handler, Request], Awaitable[Response]]) -> None:
-    """Takes effect if its endpoint is async and takes only the request, path parameters and a body."""
-    takes, handle = route.dependant, partial(_handle, route)
+class FastPath:
+    """It must be the innermost middleware, inside the one that answers errors."""
+
+    def __init__(self, app: ASGIApp, routes: Sequence[BaseRoute]) -> None:
+        self._app = app
+        self._by_method: dict[str | None, list[tuple[Route, Handler | None]]] = defaultdict(list)
+        for route in routes:
+            if isinstance(route, Route):
+                for method in route.methods or ():
+                    self._by_method[method].append((route, partial(_handle, route) if _is_simple(route) else None))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for route, handle in self._by_method.get(scope.get("method"), ()):
+            if found := route.path_regex.match(scope["path"]):
+                if handle is None:
+                    break
+                scope["route"], scope["path_params"] = route, found.groupdict()
+                response = await route.guarded(handle, Call(scope, receive))
+                return await response(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+
+def _is_simple(route: APIRoute) -> bool:
+    """Whether the endpoint is async, and takes only the request, path parameters and one required body."""
+    takes = route.dependant
     known = {takes.request_param_name, *(field.name for field in takes.path_params + takes.body_params[:1])}
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        response = await guard(handle, Request(scope, receive))
-        await response(scope, receive, send)
-
-    if (
+    return (
         inspect.iscoroutinefunction(route.endpoint)
         and known == set(inspect.signature(route.endpoint).parameters)
         and all(field.field_info.is_required() for field in takes.body_params)
         and not takes.dependencies
-    ):
-        route.app = app
+    )
 
 
 async def _handle(route: APIRoute, request: Request) -> Response:

@@ -4,8 +4,7 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import AsyncGenerator, Callable, Coroutine
-from functools import partial
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -15,13 +14,13 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from penchant import limits
 from penchant.errors import Busy, Invalid, TooLarge, UnsupportedType
-from penchant.http import fast_path
 from penchant.http.access import Access, header, require
 from penchant.schemas.fields import check_id
 from penchant.schemas.keys import Scope
 from penchant.serving.service import Service
 from penchant.store.database import Database
 
+Handler = Callable[[Request], Awaitable[Response]]
 PathId = Annotated[str, AfterValidator(check_id)]
 
 SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # a body this small is taken even when memory is short
@@ -137,13 +136,16 @@ class Route(APIRoute):
         self._needed = (self.openapi_extra or {})["x-scope"]
         takes_query = self.dependant.query_params or "parameters" in (self.openapi_extra or {})
         self._body_only = self.body_field is not None and not takes_query
-        fast_path.install(self, self._guarded)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return partial(self._guarded, super().get_route_handler())
+        handle = super().get_route_handler()
 
-    async def _guarded(self, handle: fast_path.Handler, request: Request) -> Response:
-        call = Call(request.scope, request.receive)
+        async def handler(request: Request) -> Response:
+            return await self.guarded(handle, Call(request.scope, request.receive))
+
+        return handler
+
+    async def guarded(self, handle: Handler, call: Call) -> Response:
         if self._needed == "nothing":
             return await handle(call)
         if len(_waiting) - len(_receiving) >= limits.WAITING_REQUESTS:
