@@ -5,11 +5,11 @@ from functools import partial
 from benchmarks import peers
 from benchmarks.data import store
 from benchmarks.report import duration, row, table, timed
-from penchant.store.items import search
 from penchant_models.config import Algorithm, TrainConfig
 from penchant_models.data import Dataset, Ratings
 from penchant_models.parallel import PartitionedDataset
 from penchant_models.rating.prediction import Pairs, forecast, predictions
+from penchant_models.training import search
 from penchant_models.training.run import warm_up_training
 from tests.support.server import Site
 
