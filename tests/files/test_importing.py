@@ -157,6 +157,7 @@ def test_a_file_of_the_wrong_kind_is_refused(importer):
     assert "--kind items" in importer.refusal(Invalid, "movieId,title,genres\n1,Up,Comedy\n")
     assert "--kind" in importer.refusal(Invalid, "1::Up::Comedy\n")
     assert "looks like ratings" in importer.refusal(Invalid, TENS, "items")
+    assert "looks like ratings" in importer.refusal(Invalid, "1,4,3\n2,5,3\n", "items")
 
 
 def test_an_items_file_changes_only_what_it_has_columns_for(each_importer):
@@ -197,6 +198,10 @@ def test_one_users_many_rows_are_never_in_memory_together(importer, monkeypatch)
         ([0, 0, 0, 1, 5, 10], "--scale 1 10 --skip-invalid", "--scale 0 10"),
         ([-1, -1, -1, 2, 5, 5], "--scale 1 5 --skip-invalid", "--scale -1 5"),
         ([0.5, 0.5, 2, 3, 4, 4.5], "--scale 0.5 5", "--skip-invalid"),
+        ([0, 0, 0, 0.5, 3, 5], "--scale 0.5 5 --skip-invalid", "--scale 0 5"),
+        ([-1, -1, -1, 1], "--scale -1 1", "--skip-invalid"),
+        ([0, 0, 0, 1], "--scale 0 1", "--skip-invalid"),
+        ([0, 0, 0], "--scale 0 5", "--skip-invalid"),
     ],
 )
 def test_the_first_advice_on_a_scale_fits_the_file(importer, values, first, then):
@@ -226,6 +231,18 @@ def test_different_items_of_one_title_are_not_merged_unasked(importer, column, o
     assert set(importer.items()) == ids
 
 
+@pytest.mark.parametrize("name", ["movie", "item"])
+def test_remakes_are_noticed_whatever_the_column_is_called(importer, name):
+    importer.refusal(Invalid, content := f"user,{name},year,rating\na,Dune,1984.0,2\nb,Dune,2021.0,5\nb,Up,NA,5\n")
+    importer.load(content, columns=f"item={name},item=year")
+    assert set(importer.items()) == {"Dune (1984)", "Dune (2021)", "Up"}
+
+
+@pytest.mark.parametrize("other", ["id", "hours", "order_no", "comment_id", "year_watched"])
+def test_a_column_about_the_rating_is_not_taken_for_an_id(importer, other):
+    assert importer.load(f"{other},username,title,rating\n1,ann,Dune,3\n2,ann,Heat,4\n3,bob,Dune,4\n").items == 2
+
+
 def test_titles_serve_as_ids_where_nothing_tells_items_apart(importer):
     rows = "".join(f"u{n},Film {n % 20},4,F{n},Seen it {n} times,{1990 + n % 20}\n" for n in range(60))
     assert importer.load("user,title,rating,feedback_id,review,year\n" + rows).items == 20
@@ -234,7 +251,7 @@ def test_titles_serve_as_ids_where_nothing_tells_items_apart(importer):
 @pytest.mark.parametrize(
     ("kind", "content", "cause"),
     [
-        ("items", "".join(f"{n % 9},{n},4,978300760\n" for n in range(90)), "90 different rows share 9 ids"),
+        ("items", "".join(f"{n % 9},Film {n},4,978300760\n" for n in range(90)), "90 different rows share 9 ids"),
         ("users", "".join(f"{n % 9}::{n}::4\n" for n in range(90)), "90 different rows share 9 ids"),
         ("items", "".join(f"{n}::{'FM'[n % 2]}::25::48067\n" for n in range(9)), "title of 9 of the 9"),
         ("items", "id,name\n" + "".join(f"{n},Person {n}\n" for n in range(9)), "title of 9 of the 9"),

@@ -124,3 +124,29 @@ def test_gorses_export_keeps_hidden_items_and_labels(importer):
     assert [entry.hidden for entry in importer.items().values()] == [True, False]
     assert features(importer) == [{"tags": ["x"], "Categories": ["a"]}, {"Labels": ["y"]}]
     assert "embedding is left out" in summary.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("genre_name", ["a|b", "c"], [["a", "b"], ["c"]]),
+        ("notes", ["vanilla|oak", "a, b"], [["vanilla", "oak"], ["a, b"]]),
+        ("genres", ["a, b", "a, c", "[]", "d; e", "[f, g]"], [["a", "b"], ["a", "c"], [], ["d", "e"], ["f", "g"]]),
+        (
+            "genres",
+            ["Folk, World|Pop", "Pop|Rock", "Ska|Pop", "Folk, World"],
+            [["Folk, World", "Pop"], ["Pop", "Rock"], ["Ska", "Pop"], ["Folk, World"]],
+        ),
+        ("ingredients", ["flour (wheat, rye), salt"], [["flour (wheat, rye)", "salt"]]),
+        ("price_tag", ["1,299.50", "7"], [1299.5, 7]),
+    ],
+)
+def test_odd_cells_and_names_do_not_spoil_a_column(importer, name, cells, values):
+    importer.load(column(name, *cells), "items")
+    assert features(importer) == [{name: value} for value in values]
+
+
+def test_a_later_file_changes_only_its_own_nested_features(importer):
+    importer.load('{"id": 1, "price": 3, "size": {"width": 1}}', "items")
+    importer.load('{"id": 1, "size": null, "labels": {"colour": "red"}}', "items")
+    assert features(importer) == [{"price": 3, "colour": "red"}]

@@ -5,6 +5,7 @@ import http.client
 import json
 import socket
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -98,6 +99,19 @@ def test_a_client_that_stops_reading_is_dropped(server, monkeypatch):
         assert connection.recv(12) == b"HTTP/1.1 200"
         with pytest.raises(ConnectionError):
             wait_for(lambda: connection.sendall(b"\r\n"), 10)
+
+
+def test_exports_are_bounded_and_one_that_is_abandoned_gives_its_place_back(server):
+    for batch in range(4):
+        server.post("/items", [{"item": f"{batch}-{n}", "title": "x" * 4000} for n in range(1500)])
+    with ExitStack() as held:
+        for _ in range(limits.EXPORTS):
+            held.enter_context(connection := connect(server)).sendall(
+                b"GET /export/items HTTP/1.1\r\nHost: localhost\r\n\r\n"
+            )
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        assert "8 exports" in server.refused(429, "GET", "/export/users")
+    wait_for(lambda: server.http.get("/export/users").is_success, 20)
 
 
 def test_a_gzipped_body_is_read_within_the_limit(server):

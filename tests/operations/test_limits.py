@@ -17,7 +17,7 @@ from penchant.serving import answers
 from tests.operations.tools import ROOT
 from tests.support import world
 from tests.support.inline import InlineSite
-from tests.support.server import wait_for
+from tests.support.server import http_client, wait_for
 
 HEADROOM = 2**30
 PATIENCE = 120
@@ -151,8 +151,8 @@ def test_stalled_clients_take_nobodys_place(server):
     with contextlib.ExitStack() as held:
         for _ in range(limits.WAITING_REQUESTS + 100):
             held.enter_context(start_post(server, 100, b"{"))
-        assert server.is_ready()
-        assert [server.http.get("/recommend/u").status_code for _ in range(20)] == [200] * 20
+        with http_client(server.url) as latecomer:  # the server accepts it after all the others
+            assert [latecomer.get("/recommend/u").status_code for _ in range(20)] == [200] * 20
 
 
 def test_waiting_requests_are_bounded_and_the_health_checks_still_answer(sqlite_site, monkeypatch):

@@ -35,6 +35,7 @@ def test_a_retry_does_not_undo_a_deletion_and_a_new_action_is_stored(server, del
     server.call("DELETE", deletion)
     before = server.get("/stats")
     assert server.post("/ratings", batch) == NOTHING | {"unchanged": 1, "still_deleted": 1}
+    assert server.post("/ratings", batch[0]) == NOTHING | {"still_deleted": 1}
     assert server.get("/stats") == before
     assert server.rate("ada", "alien", 2)["created"] == 1
     assert stored(server) == {("ada", "alien"): 2, ("ben", "up"): 5}

@@ -1,10 +1,11 @@
 """/import and /export. Polars is slow to load, so the routes that need it import it."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Annotated, Any
 
 from fastapi import Query
 from fastapi.responses import StreamingResponse
+from starlette.background import BackgroundTask
 
 from penchant import limits
 from penchant.errors import UnsupportedType
@@ -67,6 +68,7 @@ def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> St
     return response
 
 
-def _download(parts: Iterator[bytes], name: str, form: Format) -> StreamingResponse:
+def _download(parts: Generator[bytes, None, None], name: str, form: Format) -> StreamingResponse:
     headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"', "X-Content-Type-Options": "nosniff"}
-    return StreamingResponse(parts, headers=headers, media_type=MEDIA_TYPES[form])
+    ending = BackgroundTask(parts.close)  # at once, if the client leaves early
+    return StreamingResponse(parts, headers=headers, media_type=MEDIA_TYPES[form], background=ending)

@@ -2,7 +2,9 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -10,6 +12,8 @@ from typing import NamedTuple
 import polars as pl
 from sqlalchemy import Connection
 
+from penchant import limits
+from penchant.errors import Busy
 from penchant.files.formats.writing import encoded
 from penchant.files.table import SCALE_KEY
 from penchant.schemas.files import Format, Kind, RecommendationsExport
@@ -19,7 +23,9 @@ from penchant.serving.service import Service
 from penchant.store import bulk, state
 from penchant.store.database import Database
 
+Parts = Generator[bytes, None, None]  # closing it ends the export
 PAGE_ROWS = 20_000
+_running = threading.Semaphore(limits.EXPORTS)
 _LISTED = itemgetter("item", "title", "score", "rating", "source")
 _SCHEMAS = {
     "ratings": pl.Schema({"user": str, "item": str, "rating": float, "timestamp": int, "context": str}),
@@ -33,7 +39,7 @@ _SCHEMAS = {
 
 
 class Export(NamedTuple):
-    parts: Iterator[bytes]
+    parts: Parts
     scale: str  # such as 0.5,5
 
 
@@ -43,7 +49,7 @@ def export(db: Database, kind: Kind, form: Format) -> Export:
 
     def parts() -> Iterator[bytes]:
         nonlocal scale
-        with db.snapshot() as conn:
+        with _place(), db.snapshot() as conn:
             now = state.read(conn)
             scale = f"{now.rating_min!r},{now.rating_max!r}".replace(".0,", ",").removesuffix(".0")
             frames = _ratings(conn) if kind == "ratings" else _catalogue(conn, kind)
@@ -52,15 +58,31 @@ def export(db: Database, kind: Kind, form: Format) -> Export:
     return Export(_started(parts()), scale)
 
 
-def export_recommendations(service: Service, asked: RecommendationsExport) -> Iterator[bytes]:
+def export_recommendations(service: Service, asked: RecommendationsExport) -> Parts:
     """Every user's list, all from the version that is live at the start. A bad query fails at once."""
     ctx = service.context((), asked)
     answers.recommend_each(ctx, (), asked)
     return _started(encoded(_lists(service, asked.model_copy(update={"version": ctx.served.version})), asked.format))
 
 
-def _started(parts: Iterator[bytes]) -> Iterator[bytes]:
-    return itertools.chain([next(parts)], parts)
+@contextmanager
+def _place() -> Iterator[None]:
+    if not _running.acquire(blocking=False):
+        raise Busy(f"{limits.EXPORTS} exports are running already, which is the limit")
+    try:
+        yield
+    finally:
+        _running.release()
+
+
+def _started(parts: Iterator[bytes]) -> Parts:
+    first = next(parts)
+
+    def all_parts() -> Parts:
+        yield first
+        yield from parts
+
+    return all_parts()
 
 
 def _frame(kind: str, rows: Sequence[Sequence[object]]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from penchant import clock
 from penchant.errors import Conflict, Forbidden, Invalid
-from penchant.files import catalogue, ratings
+from penchant.files import catalogue, names, ratings
 from penchant.files.staging import Progress, StagedFile
 from penchant.files.table import Spool
 from penchant.schemas.catalogue import NewItem, NewUser
@@ -84,7 +84,7 @@ def _first_import(db: Database, file: IO[bytes], staged: StagedFile, began: int)
     digest = staged.kind.encode() + hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
     if staged.options.as_new:
         db.write(arrivals.forget, digest)
-    arrived = db.write(arrivals.first, digest, began)
+    arrived = db.write(arrivals.first, {digest: began})[digest]
     if arrived != began and staged.kind == "ratings" and "timestamp" not in staged.fields:
         when = f"{clock.to_datetime(arrived):%Y-%m-%d %H:%M} UTC"
         staged.summary.notes.append(f"The rows are dated {when}, the file's first import; --as-new dates them now")
@@ -139,8 +139,9 @@ def _write_catalogue(conn: Connection, part: pl.DataFrame, arrived: int, staged:
         state.lock(conn)
     else:
         users.lock(conn, list(posted))
-    if staged.extras and "features" not in staged.fields:
-        objects = tuple(f"{name}." for name, extra in staged.extras.items() if extra.has_objects)
+    packed = staged.fields.get("features")
+    if (staged.extras or packed) and not (packed and names.normalised(packed.name) != "labels"):
+        objects = tuple(f"{name}." for name, extra in staged.extras.items() if extra.may_hold_objects)
         for name, stored in bulk.stored(conn, kind, "features", posted).items():
             emptied = dict.fromkeys(key for key in stored if key in staged.extras or key.startswith(objects))
             posted[name].features = edits.merge_features(stored, emptied | posted[name].features)

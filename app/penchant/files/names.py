@@ -29,8 +29,6 @@ _ITEM = (
     f"item iid {_compounds(f'item {_THINGS}', 'id')}",
     f"isbn asin sku tconst const {_compounds(f'item {_THINGS}', 'no number key code idx')}",
     f"{_THINGS} isbn13 parentasin",
-    "imdbid",
-    "tmdbid",
 )
 _TITLES = f"{_compounds(f'item {_THINGS}', 'title name')} primarytitle"
 FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {

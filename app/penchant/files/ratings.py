@@ -20,6 +20,7 @@ from penchant_models import rating_keys
 MERGED_SHARE = 0.2  # merged into others, because a column that tells them apart is left out
 OUTLIER_SHARE = 0.1  # outside the scale, which suggests another scale rather than typing errors
 NOT_RATED = (0, -1)  # what sites store for an item that was seen and not rated
+STARS = 3  # with no rating this high, those values are rather thumbs down
 _KEY = ("user", "item", "context")
 _EARLIEST = clock.to_micros(datetime(1899, 12, 31, tzinfo=UTC))
 _POSTED_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(dict[str, Context])
@@ -99,18 +100,20 @@ def _refuse_another_scale(staged: StagedFile, bounds: Bounds, lowest: list[float
 
     def holding(low: float) -> str:
         """The likeliest scale. A file that starts or ends within the present one may just not use all of it."""
-        ends = min(low, bounds.low) if high <= bounds.high else low, max(high, bounds.high) if low >= 0 else high
-        return f"{math.floor(2 * min(ends[0], high - 0.5)) / 2:.12g} {math.ceil(2 * ends[1]) / 2:.12g}"
+        top = max(high, bounds.high) if low >= 0 and (high > bounds.low or high == low) else high
+        bottom = min(low, bounds.low) if high <= bounds.high or low == top else low
+        return f"{math.floor(2 * bottom) / 2:.12g} {math.ceil(2 * (top if top > bottom else bounds.high)) / 2:.12g}"
 
     skipping = "--skip-invalid" if few else f"--scale {bounds.low:g} {bounds.high:g} --skip-invalid"
     advice = f"{bounds.advice.format(holding(low))} If they are mistakes, leave them out with {skipping}."
-    if low in NOT_RATED and low < bounds.low and len(lowest) > 1 and lowest[1] >= max(low + 1, 0):
-        unrated = f'If {low:g} stands for "not rated", leave those rows out with'
-        if bounds.low <= lowest[1] and high <= bounds.high:
-            advice = f"{unrated} {skipping}. Or {low:g} may be a rating. {bounds.advice.format(holding(low))}"
-        elif "{}" in bounds.advice:
-            rest = f"--scale {holding(min(lowest[1], 1))} --skip-invalid"
-            advice = f"{unrated} {rest}. Or {low:g} may be a rating. {bounds.advice.format(holding(low))}"
+    if low in NOT_RATED and low < bounds.low and high >= STARS and lowest[-1] >= max(low + 0.5, 0):
+        the_rest_fit = bounds.low <= lowest[1] and high <= bounds.high
+        if the_rest_fit or "{}" in bounds.advice:
+            rest = skipping if the_rest_fit else f"--scale {holding(min(lowest[1], 1))} --skip-invalid"
+            advice = (
+                f'If {low:g} stands for "not rated", leave those rows out with {rest}.'
+                f" Or {low:g} may be a rating. {bounds.advice.format(holding(low))}"
+            )
     message = (
         f"the file's ratings run from {low:g} to {high:g}, and {outliers:,} of them are outside the scale,"
         f" {bounds.low:g} to {bounds.high:g}. {advice}"

@@ -75,7 +75,7 @@ class StagedFile:
             self.table.notes.append(f"The ids in {column.name} are read without their .0")
             ids = ids.str.strip_suffix(".0")
         if second := self.fields.get(f"{field} detail"):
-            ids += pl.format(" ({})", self.verbatim(second)).fill_null("")
+            ids += pl.format(" ({})", second.text.str.replace(r"^(\d+)\.0$", "${1}")).fill_null("")
         return ids, [
             (name.fill_null("") == "", column, "is not an id, which is text or a whole number"),
             (name.str.len_bytes() > limits.ID_BYTES, column, f"is longer than the limit of {limits.ID_BYTES} bytes"),

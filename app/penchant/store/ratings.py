@@ -1,12 +1,10 @@
 """Writing, listing and deleting ratings."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from pydantic_core import to_json
 from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal, select, update
 
 from penchant import clock
@@ -20,7 +18,7 @@ from penchant.store.state import Totals
 from penchant.store.tables import ratings
 from penchant_models.rating_keys import context_key, parse_context
 
-CLOCK_NOISE = clock.SECOND  # a request dated further ahead than this is remembered, at the cost of a row
+CLOCK_NOISE = clock.SECOND  # a rating dated further ahead is remembered until then, so that a retry is known
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
 _OF_PAIR = and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span)
@@ -75,14 +73,19 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written | Invalid]
 
 def _not_ahead(conn: Connection, batch: Batch) -> Batch:
     """Moves times in the future, such as local times without a zone, back to the first arrival, in their order."""
-    latest, arrived = max(filter(None, batch.times), default=0), batch.arrived
-    if latest <= arrived:
+    if max(filter(None, batch.times), default=0) <= batch.arrived:
         return batch
-    if latest > arrived + CLOCK_NOISE:
-        arrived = arrivals.first(conn, hashlib.sha256(to_json(batch[:5])).digest(), arrived)
-    ahead = sorted({time for time in batch.times if time and time > arrived}, reverse=True)
-    moved: dict[int | None, int] = {time: arrived - rank for rank, time in enumerate(ahead)}
-    return batch._replace(times=[moved.get(time, time) for time in batch.times], arrived=arrived)
+    ahead = {row: time for row, time in enumerate(batch.times) if time and time > batch.arrived}
+    moved = {time: batch.arrived - rank for rank, time in enumerate(sorted(set(ahead.values()), reverse=True))}
+    times = [time and moved.get(time, time) for time in batch.times]
+    rows = ((row, time) for row, time in ahead.items() if time > batch.arrived + CLOCK_NOISE)
+    keys = {row: arrivals.row_key(time, batch.users[row], batch.items[row], batch.contexts[row]) for row, time in rows}
+    if keys:
+        arrivals.forget_past_rows(conn)
+        first = arrivals.first(conn, {key: moved[ahead[row]] for row, key in keys.items()})
+        for row, key in keys.items():
+            times[row] = first[key]
+    return batch._replace(times=times)
 
 
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:

@@ -116,7 +116,7 @@ deletions = Table(
     sqlite_with_rowid=False,
 )
 
-# When a file or a request was first seen, by the digest of its content.
+# When a file, or a rating that is dated in the future, first arrived.
 arrivals = Table(
     "arrivals",
     metadata,

@@ -46,10 +46,10 @@ class Layout:
         self.holds_lists = dict.fromkeys(self.extras if kind == "ratings" else (), False)  # a context has none
         for option, listed, is_list in ("--lists", options.lists, True), ("--text", options.text, False):
             self.holds_lists = {self._find(name, option): is_list for name in listed} | self.holds_lists
-        for field in {"user", "item"}.difference(told) if kind == "ratings" else ():
-            if _holds_names(self.fields[field]):
-                others = [column for column in self.unused if names.normalised(column.name) not in ("", *_ROW_IDS[1:])]
-                namesakes.check(field, self.fields[field], [c for c in others if not re.match(_ROW_NUMBERS, c.name)])
+        for field in ("item", "user") if kind == "ratings" else ():
+            column = self.fields[field]
+            if field not in told and not names.normalised(column.name).endswith("id"):
+                namesakes.check(field, column, [other for other in self.unused if _may_describe(other, field)])
 
     def _free(self) -> list[Column]:
         taken = {*self.fields.values(), *self.extras, *self.skipped}
@@ -78,6 +78,8 @@ class Layout:
                 self.skipped.append(column)
             elif column in self.fields.values() and self._kind == "ratings":
                 raise Invalid(f"--columns: the column {name!r} is named twice")
+            elif f"{field} detail" in self.fields:
+                raise Invalid(f"--columns: the {field} can be made of two columns, but not of more")
             else:  # a second column for an id completes it, as a year does a title
                 self.fields[f"{field} detail" if field in ("user", "item") and field in self.fields else field] = column
 
@@ -117,6 +119,9 @@ class Layout:
             others = [column for column in filled[1:] if column != title]
             if len(others) == 1 and others[0].first(others[0].matches(r"\|")):
                 others[0].name = "genres"
+        elif self._kind == "items" and len(filled) > 2:
+            fix = "leave out --kind if it is, or else name its columns with --columns"
+            raise Invalid(f"the file has no header and only numbers beside its ids, so it looks like ratings; {fix}")
 
     def _by_name(self) -> None:
         found: dict[str, dict[int, list[Column]]] = {}
@@ -191,11 +196,9 @@ def _certain_field(column: Column, kind: Kind = "ratings") -> str | None:
     return None if rank else field
 
 
-def _holds_names(column: Column) -> bool:
-    """Whether a column of users or items holds names or titles, which need not be unique."""
-    if re.search("(title|name)$", names.normalised(column.name)):
-        return True
-    return not _certain_field(column) and bool(column.first(column.matches(" ")))
+def _may_describe(column: Column, field: str) -> bool:
+    """An unknown column is taken to be about the item."""
+    return (field == "user") == bool(re.search(r"(?i)user|member|customer|person|account|profile", column.name))
 
 
 def _could_hold(column: Column, field: str, rank: int) -> bool:

@@ -18,9 +18,9 @@ class Feature:
     def __init__(self, column: Column, decimal: Decimal | None, is_list: bool | None) -> None:
         """`is_list` is None to go by the column's name and cells."""
         self.column, self._numbers = column, Numbers(column, decimal)
-        self._separator = lists.separator_of(column, is_list)
-        self.type = "list" if self._separator else "as typed" if column.table.typed else _infer_type(column)
-        self.has_objects = (self._separator or column.table.typed) and column.table.count(column.matches(r"^\{"))[0]
+        self._separators = lists.separators_of(column, is_list)
+        self.type = "list" if self._separators else "as typed" if column.table.typed else _infer_type(column)
+        self.may_hold_objects = not column.first(~column.matches(r"^\{"))
 
     def values(self, chunk: pl.DataFrame) -> list[Any]:
         """None where the value is missing. They may be nested."""
@@ -36,7 +36,7 @@ class Feature:
         return [text and self._string(text) for text in texts]
 
     def _string(self, text: str) -> Any:
-        return lists.members(text.strip(), self._separator, self.column.name) if self._separator else text
+        return lists.members(text.strip(), self._separators, self.column.name) if self._separators else text
 
 
 def _infer_type(column: Column) -> str:

@@ -7,31 +7,59 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.files.table import Column, quoted
 
-# A column describes the item, and not the rating, if it varies within at most this share of the repeated titles.
-# With few of those, any variation is asked about.
-VARYING_SHARE, FEW_REPEATS = 0.3, 10
-_YEAR = r"(?i)year|release|edition|author|artist|director|brand"
+# An id is the item's, and not the rating's, if it varies within at most this share of the repeated titles. With few of
+# those, any variation is asked about. Higher values ask about more files.
+VARYING_SHARE, FEW_REPEATS = 0.5, 10
+ONE_TITLE = 0.9  # the share of a column's values that must each go with one title, for it to be an id
+_DETAIL = (
+    r"(?i)^((release|publication|movie|film|book)[\W_]*)?(year|author|artist|director|edition)(.?of.?publication)?$"
+)
 _ID = r"((^|[\W_])(?i:id|key|code|ref|no|number)|Id|ID|(?i:ur[il]|slug|link))$"
+_OF_THE_ROW = (
+    r"(?i)order|review|comment|rating|row|record|transaction|session|event|invoice|feedback|^Unnamed|^__index|^$"
+)
+_CODE = r"^[A-Za-z]+[-_]?\d[\w-]*$"
 
 
 def check(field: str, name: Column, others: list[Column]) -> None:
     """`name` is about to serve as the field's id. `others` are the columns that would be left out."""
+    if not others or not name.first(name.matches(r"^\D+$| ")):  # it holds numbers or codes, and no names
+        return
     for other in others:
-        is_detail = field == "item" and re.search(_YEAR, other.name)
-        if not (is_detail or re.search(_ID, other.name) or other.every(other.matches(r"^[^\s:/.]*\d[^\s:/.]*$"))):
-            continue
-        chunks = (
-            chunk.select(name=name.text, other=other.text.hash(), given=other.text.is_not_null())
-            for chunk in name.table
-        )
-        counts = (chunk.filter("given").group_by("name", "other").len() for chunk in chunks)
-        pairs = pl.concat(counts).group_by("name", "other").agg(pl.col("len").sum()).drop_nulls()
-        repeated = pairs.group_by("name").agg(rows=pl.col("len").sum(), kinds=pl.len()).filter(pl.col("rows") > 1)
-        varying, is_id = repeated.filter(pl.col("kinds") > 1)["name"], pairs["other"].is_unique().all()
-        telling = repeated.height < FEW_REPEATS or len(varying) <= VARYING_SHARE * repeated.height
-        if len(varying) and telling and (is_id or is_detail):
-            both = f"{field}={name.name},{field}={other.name}" if is_detail else f"{field}={other.name}"
-            raise Invalid(
-                f"{name.name}: {quoted(varying.sort()[0])} comes with more than one {other.name}, so it may be several"
-                f" {field}s. To keep them apart, pass --columns {both}; to merge them, --columns {field}={name.name}"
+        if field == "item" and re.match(_DETAIL, other.name):
+            _refuse_any(
+                _varying(_pairs(name, other))[0], field, name, other, f"{field}={name.name},{field}={other.name}"
             )
+        elif _may_be_an_id(other):
+            varying, repeated = _varying(pairs := _pairs(name, other))
+            telling = repeated < FEW_REPEATS or len(varying) <= VARYING_SHARE * repeated
+            numbers_rows = other.position == 0 and pairs["other"].n_unique() == name.table.chunks.rows
+            if telling and not numbers_rows and pairs["other"].is_unique().sum() >= ONE_TITLE * pairs.height:
+                _refuse_any(varying, field, name, other, f"{field}={other.name}")
+
+
+def _may_be_an_id(column: Column) -> bool:
+    if re.search(_OF_THE_ROW, column.name):
+        return False
+    return bool(re.search(_ID, column.name)) or column.every(column.matches(_CODE))
+
+
+def _pairs(name: Column, other: Column) -> pl.DataFrame:
+    """The distinct pairs of values, with their counts of rows."""
+    chunks = (chunk.select(name=name.text, other=other.text) for chunk in name.table.frames({name.key, other.key}))
+    counts = [chunk.drop_nulls().group_by("name", "other").len() for chunk in chunks]
+    return pl.concat(counts).group_by("name", "other").agg(pl.col("len").sum())
+
+
+def _varying(pairs: pl.DataFrame) -> tuple[pl.Series, int]:
+    """The names that come with several values, and how many names have several rows."""
+    names = pairs.group_by("name").agg(rows=pl.col("len").sum(), values=pl.len())
+    return names.filter(pl.col("values") > 1)["name"].sort(), int((names["rows"] > 1).sum())
+
+
+def _refuse_any(varying: pl.Series, field: str, name: Column, other: Column, cure: str) -> None:
+    if len(varying):
+        raise Invalid(
+            f"{name.name}: {quoted(varying[0])} comes with more than one {other.name}, so it may be several {field}s."
+            f" To keep them apart, pass --columns {cure}; to merge them, --columns {field}={name.name}"
+        )
