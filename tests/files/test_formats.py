@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import random
 import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -139,6 +140,16 @@ def test_very_long_cells_are_read(importer):
     features = {f"text {n}": "x" * 4000 for n in range(40)}
     importer.load(pl.DataFrame({"item": ["x"], "features": [json.dumps(features)]}).write_csv(), "items")
     assert importer.items()["x"].features == features
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda content: zipped(ratings=content)])
+@pytest.mark.parametrize("form", ["parquet", "xlsx", "csv"])
+def test_a_file_that_is_larger_than_any_buffer(importer, form, pack):
+    draw = random.Random(0)
+    frame = pl.DataFrame({"user": [draw.randbytes(100).hex() for _ in range(3000)], "item": "a", "rating": 4})
+    saved = {"parquet": lambda: parquet(**frame.to_dict()), "xlsx": lambda: workbook(S=[frame.columns, *frame.rows()])}
+    content = pack(saved.get(form, lambda: frame.write_csv().encode())())
+    assert (importer.load(content).created, importer.load(content).unchanged) == (3000, 3000)
 
 
 def test_parquet_with_bytes_uuids_and_decimals(importer):

@@ -40,6 +40,8 @@ def import_file(
     if options.scale and kind != "ratings":
         raise Invalid("--scale is for ratings")
     began = clock.now()
+    file.seek(0)
+    digest = kind.encode() + hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
     with tempfile.TemporaryFile() as scratch:
         staged = StagedFile(file, kind, options, scratch, progress)
         if kind == "ratings":
@@ -52,7 +54,7 @@ def import_file(
             checked = catalogue.check(staged)
             catalogue.refuse_mass_change(db, staged, checked)
             write = partial(_write_catalogue, staged=staged)
-        arrived = _first_import(db, file, staged, began)
+        arrived = _first_import(db, digest, staged, began)
         _store(db, checked, partial(write, arrived=arrived), staged.summary, progress)
     if staged.summary.still_deleted:
         staged.summary.notes.append("What was deleted since these rows' time stays deleted; --restore brings it back")
@@ -78,10 +80,8 @@ def _bounds(
     return ratings.Bounds(low, high, advice if in_use else "If that is their scale, pass --scale {}.")
 
 
-def _first_import(db: Database, file: IO[bytes], staged: StagedFile, began: int) -> int:
+def _first_import(db: Database, digest: bytes, staged: StagedFile, began: int) -> int:
     """The time of the rows that have none. A file keeps it, so that a second run cannot undo what happened since."""
-    file.seek(0)
-    digest = staged.kind.encode() + hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
     if staged.options.as_new:
         db.write(arrivals.forget, digest)
     arrived = db.write(arrivals.first, {digest: began})[digest]

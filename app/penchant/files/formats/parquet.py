@@ -1,5 +1,6 @@
 """Reads Parquet files."""
 
+import io
 import itertools
 from contextlib import suppress
 from typing import IO, Any
@@ -14,7 +15,9 @@ from penchant.schemas.files import ImportOptions
 LONGEST_HEX = 64  # bytes; a longer value that is not text is a picture or the like, and neither an id nor a label
 
 
-def read(raw: IO[bytes], chunks: Spool, most_bytes: int) -> Table:
+def read(buffered: IO[bytes], chunks: Spool, most_bytes: int) -> Table:
+    raw = io.FileIO(buffered.fileno(), closefd=False)  # Polars moves the file's offset, which a buffer would not notice
+    raw.seek(0)
     table = Table("Parquet", chunks, "row", typed=True)
     with suppress(KeyError, ValueError):
         table.scale = ImportOptions.model_validate({"scale": pl.read_parquet_metadata(raw)[SCALE_KEY]}).scale
