@@ -16,7 +16,16 @@ LONGEST_HEX = 64  # bytes; a longer value that is not text is a picture or the l
 
 
 def read(buffered: IO[bytes], chunks: Spool, most_bytes: int) -> Table:
-    raw = io.FileIO(buffered.fileno(), closefd=False)  # Polars moves the file's offset, which a buffer would not notice
+    """Polars moves the file's offset, which Python's buffer would not notice. So the offset is put back afterwards."""
+    with io.FileIO(buffered.fileno(), closefd=False) as raw:
+        offset = raw.tell()
+        try:
+            return _read(raw, chunks, most_bytes)
+        finally:
+            raw.seek(offset)
+
+
+def _read(raw: IO[bytes], chunks: Spool, most_bytes: int) -> Table:
     raw.seek(0)
     table = Table("Parquet", chunks, "row", typed=True)
     with suppress(KeyError, ValueError):
