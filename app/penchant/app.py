@@ -11,7 +11,19 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from penchant import console, settings
-from penchant.api import files, items, keys, lists, operations, predictions, prometheus, ratings, training, users
+from penchant.api import (
+    events,
+    files,
+    items,
+    keys,
+    lists,
+    operations,
+    predictions,
+    prometheus,
+    ratings,
+    training,
+    users,
+)
 from penchant.http import problems
 from penchant.http.access import Access
 from penchant.http.fast_path import FastPath
@@ -24,7 +36,20 @@ from penchant.store.database import Database
 # Routes are matched in this order, so the busiest come first.
 ROUTERS = [
     part.router
-    for part in (lists, ratings, predictions, items, users, training, files, keys, operations, prometheus, console)
+    for part in (
+        lists,
+        ratings,
+        events,
+        predictions,
+        items,
+        users,
+        training,
+        files,
+        keys,
+        operations,
+        prometheus,
+        console,
+    )
 ]
 
 

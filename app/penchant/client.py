@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from penchant import limits
 from penchant.errors import PenchantError, Unavailable
 from penchant.schemas.catalogue import Item, NewItem, NewUser, User
+from penchant.schemas.events import Event, Events, Moved, NewEvent, PersonalData
 from penchant.schemas.fields import Deleted, Written, check_id
 from penchant.schemas.ratings import NewRating, Rating, Ratings
 from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Predictions, Recommendations
@@ -66,6 +67,21 @@ class Client:
         dated = (row.model_copy(update={"timestamp": row.timestamp or now}) for row in rows)
         return self._write("/ratings", dated, restore=restore or None)
 
+    def event(self, user: Id, item: Id, type: str, **more: Any) -> Written:
+        """`more` is `timestamp`, `value` and `list_id`."""
+        return self.add_events([{"user": user, "item": item, "type": type, **more}])
+
+    def add_events(self, events: Iterable[NewEvent | Fields], *, restore: bool = False) -> Written:
+        """Events without a time get one here, each a little later than the last, so that a retry counts only once."""
+
+        def dated() -> Iterator[NewEvent]:
+            last = datetime.min.replace(tzinfo=UTC)
+            for row in map(NewEvent.model_validate, events):
+                last = max(datetime.now(UTC), last + timedelta(microseconds=1))
+                yield row if row.timestamp else row.model_copy(update={"timestamp": last})
+
+        return self._write("/events", dated(), restore=restore or None)
+
     def add_items(self, items: Iterable[NewItem | Fields]) -> Written:
         return self._write("/items", map(NewItem.model_validate, items))
 
@@ -81,6 +97,22 @@ class Client:
             if not (cursor := page.next_cursor):
                 return
 
+    def events(self, user: Id | None = None, item: Id | None = None, type: str | None = None) -> Iterator[Event]:
+        """Fetches pages as they are needed."""
+        query: dict[str, Any] = {"user": user, "item": item, "type": type, "limit": self._batch_size}
+        while True:
+            page = self._call(Events, "GET", "/events", **query)
+            yield from page.events
+            if not page.next_cursor:
+                return
+            query["cursor"] = page.next_cursor
+
+    def merge_users(self, visitor: Id, into: Id) -> Moved:
+        return self._call(Moved, "POST", "/users/merge", to_json({"from": visitor, "into": into}))
+
+    def export_user(self, user: Id) -> PersonalData:
+        return self._call(PersonalData, "GET", "/export/user", user=user)
+
     def item(self, item: Id) -> Item:
         return self._call(Item, "GET", f"/items/{_in_path(item)}")
 
@@ -93,6 +125,9 @@ class Client:
 
     def delete_rating(self, user: Id, item: Id) -> Deleted:
         return self._call(Deleted, "DELETE", "/ratings", repeatable=False, user=user, item=item)
+
+    def delete_events(self, user: Id, item: Id | None = None, type: str | None = None) -> Deleted:
+        return self._call(Deleted, "DELETE", "/events", repeatable=False, user=user, item=item, type=type)
 
     def delete_item(self, item: Id, *, purge: bool = False) -> Deleted:
         return self._call(Deleted, "DELETE", f"/items/{_in_path(item)}", repeatable=False, purge=purge)

@@ -12,6 +12,9 @@ TEXT_BYTES = 4096
 FEATURES = 500
 LIST_VALUES = 1000
 CONTEXT_BYTES = 1024  # part of a primary key, and a PostgreSQL index entry holds about 2,700 bytes
+EVENT_TYPES = 32
+TYPE_BYTES = 64
+RECENT_EVENTS = 5000  # of a user, which a list takes into account: more costs every list of a busy user
 RATING_MAGNITUDE = 1e9
 CLOCK_SKEW = timedelta(days=1)
 

@@ -21,9 +21,9 @@ REQUESTS = Histogram(
     buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
     registry=_own,
 )
-WRITTEN = _counters(
-    "penchant_ratings_written", "Ratings posted", "outcome", "created", "updated", "unchanged", "still_deleted"
-)
+_OUTCOMES = "outcome", "created", "updated", "unchanged", "still_deleted"
+RATINGS = _counters("penchant_ratings_written", "Ratings posted", *_OUTCOMES)
+EVENTS = _counters("penchant_events_written", "Events posted", *_OUTCOMES)
 CACHE = _counters("penchant_cache_lookups", "Look-ups of a folded-in user", "result", "hit", "miss")
 ANSWERS = _counters(
     "penchant_answers", "Lists and predictions, by what they rest on", "source", "personal", "features", "popular"

@@ -21,6 +21,7 @@ class Settings(BaseSettings):
     artifacts_url: str | None = None
     rating_min: float | None = None
     rating_max: float | None = None
+    event_days: float | None = Field(None, gt=0, le=36_500)
     auto_train: bool = True
     train_effort: Effort = "normal"
     dask_address: str | None = None

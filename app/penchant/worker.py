@@ -5,11 +5,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from penchant import logs
+from penchant import clock, logs
 from penchant.artifacts import open_artifacts
 from penchant.errors import Conflict, Unavailable
 from penchant.settings import Settings
-from penchant.store import jobs
+from penchant.store import events, jobs
 from penchant.store.database import Database
 from penchant.training import artifact_store
 from penchant.training.run import run
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 OUTAGE_SECONDS = 2
 HEARTBEAT_SECONDS = 5
+EXPIRY_SECONDS = 3600  # between passes over all the users' old events
 
 
 def run_next(settings: Settings, db: Database) -> bool:
@@ -32,10 +33,22 @@ def run_next(settings: Settings, db: Database) -> bool:
     return lease is not None
 
 
+def expire_events(db: Database, days: float) -> None:
+    before = clock.now() - int(days * 86_400 * clock.SECOND)
+    last_user: int | None = 0
+    while last_user is not None:
+        last_user = db.write(events.expire, before, last_user)
+        time.sleep(0.005)  # SQLite's other writers poll for the lock
+
+
 def work(settings: Settings, db: Database) -> None:
     schedule = Schedule(db, open_artifacts(settings))
+    expire_at = 0.0
     while True:
         try:
+            if settings.event_days and time.monotonic() >= expire_at:
+                expire_events(db, settings.event_days)
+                expire_at = time.monotonic() + EXPIRY_SECONDS
             if settings.auto_train and not db.peek(jobs.any_open) and schedule.due():
                 db.write(jobs.submit_if_idle)
             if not run_next(settings, db):

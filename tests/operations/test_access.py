@@ -23,7 +23,7 @@ OPEN = {
     "/console/console.css",
 }
 READABLE = ("/recommend", "/predict", "/similar", "/onboard")
-WRITABLE = ("/ratings", "/items", "/users", "/import")
+WRITABLE = ("/ratings", "/events", "/items", "/users", "/import")
 
 
 def operations():

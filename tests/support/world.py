@@ -42,7 +42,7 @@ def fill(server):
 
 def empty(conn):
     state.change(conn, active_version=None, pinned=False, deleted_at=None, rating_min=1, rating_max=5)
-    conn.execute(update(tables.totals).values(ratings=0, users=0, items=0, changes=0))
+    conn.execute(update(tables.totals).values(ratings=0, users=0, items=0, changes=0, events=0))
     for table in reversed(tables.metadata.sorted_tables):
         if table not in (tables.state, tables.totals):
             conn.execute(delete(table))

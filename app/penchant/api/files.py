@@ -12,7 +12,9 @@ from penchant.errors import UnsupportedType
 from penchant.http.queries import QueryOf
 from penchant.http.routing import Call, needs, resource
 from penchant.http.uploads import import_upload
+from penchant.schemas.events import Person, PersonalData
 from penchant.schemas.files import ExportQuery, Format, ImportOptions, ImportSummary, Kind, RecommendationsExport
+from penchant.store import people
 
 router = resource("files")
 lists_query = QueryOf(RecommendationsExport)
@@ -50,6 +52,12 @@ def export_recommendations(call: Call) -> StreamingResponse:
 
     query = lists_query(call)
     return _download(exporting.export_recommendations(call.service, query), "recommendations", query.format)
+
+
+@router.get("/export/user", openapi_extra=needs("admin"))
+def export_user(call: Call, person: Annotated[Person, Query()]) -> PersonalData:
+    """Everything that is stored about one person."""
+    return call.db.read(people.personal_data, person.user)
 
 
 @router.get(

@@ -38,6 +38,6 @@ def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
 
 @router.delete("/items/{item:id}", openapi_extra=needs("write"))
 def delete_item(call: Call, item: PathId, query: Annotated[ItemRemoval, Query()]) -> Deleted:
-    """Deletes an item. One with ratings needs `purge=true`."""
+    """Deletes an item. One with ratings or events needs `purge=true`."""
     call.db.write_alone(items.remove, item, query.purge)
     return Deleted(deleted=1)

@@ -44,6 +44,7 @@ class _Scrape:
 def _stored(conn: Connection, served: int | None) -> Iterator[Metric]:
     stats, last = state.stats(conn), jobs.last_run(conn)
     yield _gauge("ratings", "Stored ratings", stats.ratings)
+    yield _gauge("events", "Stored events", stats.events)
     yield _gauge("users", "Stored users", stats.users)
     yield _gauge("items", "Stored items", stats.items)
     yield _gauge("changes_since_training", "Changes that the live version has not seen", stats.changes_since_training)

@@ -6,8 +6,9 @@ from fastapi import Body, Query
 
 from penchant.http.routing import Call, PathId, needs, resource
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
+from penchant.schemas.events import Merge, Moved
 from penchant.schemas.fields import Batch, Deleted, Page, Written
-from penchant.store import users
+from penchant.store import people, users
 
 router = resource("users")
 
@@ -16,6 +17,12 @@ router = resource("users")
 def post_users(call: Call, posted: Annotated[Batch[NewUser], Body()]) -> Written:
     """Creates or updates one user or an array of them. Only users with features need it."""
     return call.db.write(users.write, posted)
+
+
+@router.post("/users/merge", openapi_extra=needs("write"))
+def merge_users(call: Call, merge: Merge) -> Moved:
+    """Moves a visitor's events and ratings to a user, and deletes the visitor. It is safe to repeat."""
+    return call.db.write_alone(people.merge, merge.visitor, merge.into)
 
 
 @router.get("/users", openapi_extra=needs("write"))
@@ -38,6 +45,6 @@ def change_user(call: Call, user: PathId, change: UserChange) -> User:
 
 @router.delete("/users/{user:id}", openapi_extra=needs("write"))
 def delete_user(call: Call, user: PathId) -> Deleted:
-    """Deletes the user and all their ratings."""
+    """Deletes the user and all their ratings and events."""
     call.db.write_alone(users.remove, user)
     return Deleted(deleted=1)

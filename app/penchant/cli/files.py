@@ -52,7 +52,7 @@ SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good
 @commands.command("import")
 def import_(
     file: Source,
-    kind: Annotated[Kind, typer.Option("--kind", metavar="KIND", help="ratings, items or users.")] = "ratings",
+    kind: Annotated[Kind, typer.Option("--kind", metavar="KIND", help="ratings, events, items or users.")] = "ratings",
     columns: Columns = None,
     header: Header = None,
     context: Context = None,
@@ -62,6 +62,7 @@ def import_(
     decimal: DecimalMark = None,
     sheet: Sheet = None,
     skip_invalid: SkipInvalid = False,
+    type: Annotated[str | None, typer.Option(help="Events: the type, for a file without a column for it.")] = None,
     lists: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to split into lists.")] = None,
     text: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns not to split.")] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Also store what has been deleted since.")] = False,
@@ -69,7 +70,7 @@ def import_(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Store a file that looks like another kind.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Load a file of ratings, items or users. All of it is checked before any of it is stored."""
+    """Load a file of ratings, events, items or users. All of it is checked before any of it is stored."""
     options = _options(locals())
     from penchant.store.schema import migrate
 
@@ -81,7 +82,9 @@ def import_(
 
 @commands.command()
 def export(
-    what: Annotated[Literal["ratings", "items", "users", "recommendations"], typer.Argument(help="What to write.")],
+    what: Annotated[
+        Literal["ratings", "events", "items", "users", "recommendations"], typer.Argument(help="What to write.")
+    ],
     file: Annotated[Path, typer.Argument(help="Ending in .csv, .jsonl or .parquet, and perhaps .gz.")] = STANDARD,
     form: Annotated[Format | None, typer.Option("--format", help="Default: by the file's ending, or CSV.")] = None,
     n: Annotated[int | None, typer.Option("-n", "--n", help="Recommendations: items for each user (10).")] = None,

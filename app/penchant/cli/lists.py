@@ -15,6 +15,9 @@ def recommend(
     offset: Annotated[int, typer.Option(help="How many to skip.")] = 0,
     exclude: Annotated[list[str] | None, typer.Option(help="An item to leave out. Repeatable.")] = None,
     where: Annotated[list[str] | None, typer.Option(help="Such as genre:Comedy or 'year>=1990'. Repeatable.")] = None,
+    repeats: Annotated[
+        str, typer.Option(help="true, or types such as view,cart, lets such items come back.")
+    ] = "false",
     explain: Annotated[bool, typer.Option("--explain", help="Show the ratings behind each item.")] = False,
     version: Annotated[int | None, typer.Option(help="A kept version, in place of the live one.")] = None,
     as_json: AsJson = False,
@@ -24,7 +27,7 @@ def recommend(
     from penchant.serving.service import Service
 
     options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
-    query = RecommendQuery.model_validate(options | {"explain": explain})
+    query = RecommendQuery.model_validate(options | {"explain": explain, "repeats": repeats})
     ctx = Service(settings.load(), database_with_versions()).context([user], query)
     answer = Recommendations.model_validate(answers.recommend(ctx, user, query))
     rows = (

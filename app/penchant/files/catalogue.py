@@ -32,7 +32,7 @@ def check(staged: StagedFile) -> Spool:
         values["hidden"] = hidden.text.str.to_lowercase().replace_strict(_FLAGS, default=None)
         checks.append((hidden.text.is_not_null() & pl.col("hidden").is_null(), hidden, "is not true or false"))
     if not table.typed and "features" not in staged.fields:  # an export has features, and any id in it is real
-        is_last = pl.col(LINE) == max((chunk[LINE][-1] for chunk in table.frames(set())), default=0)
+        is_last = pl.col(LINE) == table.last_line()
         checks.append((pl.col(id_field).str.contains(_TOTALS) & is_last, id_column, "starts a row of totals"))
         checks.append((id_column.cell.str.contains(r"^[-–—:+]+$"), id_column, "is a placeholder, not an id"))
 

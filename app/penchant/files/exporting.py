@@ -1,4 +1,4 @@
-"""Exports ratings, items, users and recommendations, a page at a time."""
+"""Exports ratings, events, items, users and recommendations, a page at a time."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from penchant import limits
 from penchant.errors import Busy
 from penchant.files.formats.writing import encoded
 from penchant.files.table import SCALE_KEY
-from penchant.schemas.files import Format, Kind, RecommendationsExport
+from penchant.schemas.files import LOGS, Format, Kind, RecommendationsExport
 from penchant.schemas.serving import RecommendQuery
 from penchant.serving import answers
 from penchant.serving.service import Service
@@ -27,8 +27,10 @@ Parts = Generator[bytes, None, None]  # closing it ends the export
 PAGE_ROWS = 20_000
 _running = threading.Semaphore(limits.EXPORTS)
 _LISTED = itemgetter("item", "title", "score", "rating", "source")
+_ORDERS = {"ratings": ("user", "item", "context"), "events": ("user", "timestamp", "item", "type")}
 _SCHEMAS = {
     "ratings": pl.Schema({"user": str, "item": str, "rating": float, "timestamp": int, "context": str}),
+    "events": pl.Schema({"user": str, "item": str, "type": str, "timestamp": int, "value": float, "list_id": str}),
     "items": pl.Schema({"item": str, "title": str, "hidden": bool, "features": str}),
     "users": pl.Schema({"user": str, "features": str}),
     "recommendations": pl.Schema(
@@ -52,7 +54,7 @@ def export(db: Database, kind: Kind, form: Format) -> Export:
         with _place(), db.snapshot() as conn:
             now = state.read(conn)
             scale = f"{now.rating_min!r},{now.rating_max!r}".replace(".0,", ",").removesuffix(".0")
-            frames = _ratings(conn) if kind == "ratings" else _catalogue(conn, kind)
+            frames = _log(conn, kind) if kind in LOGS else _catalogue(conn, kind)
             yield from encoded(frames, form, {SCALE_KEY: scale} if kind == "ratings" else None)
 
     return Export(_started(parts()), scale)
@@ -111,14 +113,12 @@ def _user_groups(fetch: Callable[[str], bulk.Page], rows_each: int = 0) -> Itera
     yield group
 
 
-def _ratings(conn: Connection) -> Iterator[pl.DataFrame]:
-    groups = _user_groups(partial(bulk.page, conn, "users", ["ratings"]))
-    pages = (page for group in groups for page in bulk.ratings_of(conn, group, 2 * PAGE_ROWS))
+def _log(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
+    groups = _user_groups(partial(bulk.page, conn, "users", [kind]))
+    pages = (page for group in groups for page in bulk.rows_of(conn, kind, group, 2 * PAGE_ROWS))
     for page in itertools.chain(pages, [()]):
-        frame = _frame("ratings", page).sort("user", "item", "context")
-        yield frame.with_columns(
-            pl.col("timestamp").cast(pl.Datetime("us", "UTC")), pl.col("context").replace("", None)
-        )
+        frame = _frame(kind, page).sort(_ORDERS[kind]).cast({"timestamp": pl.Datetime("us", "UTC")})
+        yield frame.with_columns(pl.col("context").replace("", None)) if kind == "ratings" else frame
 
 
 def _catalogue(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:

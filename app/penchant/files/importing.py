@@ -12,17 +12,19 @@ from sqlalchemy import Connection
 
 from penchant import clock
 from penchant.errors import Conflict, Forbidden, Invalid
-from penchant.files import catalogue, names, ratings
+from penchant.files import catalogue, events, names, ratings
 from penchant.files.staging import Progress, StagedFile
 from penchant.files.table import Spool
 from penchant.schemas.catalogue import NewItem, NewUser
 from penchant.schemas.fields import Written
-from penchant.schemas.files import ImportOptions, ImportSummary, Kind
+from penchant.schemas.files import LOGS, ImportOptions, ImportSummary, Kind
 from penchant.store import arrivals, bulk, deletions, edits, items, state, users
+from penchant.store import events as stored_events
 from penchant.store import ratings as stored_ratings
 from penchant.store.database import Database
 
-PART_ROWS = {"ratings": 100_000, "items": 5000, "users": 10_000}  # a transaction's: more is quicker, but others wait
+# The rows of one transaction: more is quicker, but others wait.
+PART_ROWS = {"ratings": 100_000, "events": 100_000, "items": 5000, "users": 10_000}
 SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import
 SHARED_SECONDS = 2  # how long transactions stay that short after someone else's write
 PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would miss a shorter gap
@@ -39,9 +41,11 @@ def import_file(
     """Nothing is stored unless the whole file passes. An interrupted import is finished by running it again."""
     if options.scale and kind != "ratings":
         raise Invalid("--scale is for ratings")
-    began = clock.now()
+    if options.type and kind != "events":
+        raise Invalid("--type is for events")
     file.seek(0)
     digest = kind.encode() + hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+    began, first_import = clock.now(), None if options.as_new else db.peek(arrivals.of, digest)
     with tempfile.TemporaryFile() as scratch:
         staged = StagedFile(file, kind, options, scratch, progress)
         if kind == "ratings":
@@ -50,6 +54,9 @@ def import_file(
             if options.scale or staged.table.scale:
                 db.write_alone(state.set_scale, bounds.low, bounds.high, on_purpose=False)
             write = partial(_write_ratings, restore=options.restore)
+        elif kind == "events":
+            checked = events.check(staged, db.peek(stored_events.types), first_import or began, began)
+            write = partial(_write_events, restore=options.restore)
         else:
             checked = catalogue.check(staged)
             catalogue.refuse_mass_change(db, staged, checked)
@@ -85,7 +92,7 @@ def _first_import(db: Database, digest: bytes, staged: StagedFile, began: int) -
     if staged.options.as_new:
         db.write(arrivals.forget, digest)
     arrived = db.write(arrivals.first, {digest: began})[digest]
-    if arrived != began and staged.kind == "ratings" and "timestamp" not in staged.fields:
+    if arrived != began and staged.kind in LOGS and "timestamp" not in staged.fields:
         when = f"{clock.to_datetime(arrived):%Y-%m-%d %H:%M} UTC"
         staged.summary.notes.append(f"The rows are dated {when}, the file's first import; --as-new dates them now")
     return arrived
@@ -127,10 +134,17 @@ def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int, restore: 
     return written
 
 
+def _write_events(conn: Connection, part: pl.DataFrame, arrived: int, restore: bool) -> Written:
+    user, item, kind, times, value, list_id = map(pl.Series.to_list, part)
+    return stored_events.write(conn, [stored_events.Batch(user, item, kind, times, value, list_id, arrived, restore)])[
+        0
+    ]
+
+
 def _write_catalogue(conn: Connection, part: pl.DataFrame, arrived: int, staged: StagedFile) -> Written:
     """Changes only the features that the file has columns for. A `features` column replaces them all."""
     kind, ids = staged.kind, part.to_series().to_list()
-    of_users, of_items = (None, ids) if kind == "items" else (ids, None)
+    of_users, of_items = ([], ids) if kind == "items" else (ids, [])
     gone = deletions.covered(conn, of_users, of_items, [arrived] * len(ids), staged.options.restore)
     model = NewItem if kind == "items" else NewUser
     rows = (row for at, row in enumerate(part.iter_rows()) if at not in gone)

@@ -1,4 +1,4 @@
-"""The names that people give to the columns of ratings, items and users."""
+"""The names that people give to the columns of ratings, events, items and users."""
 
 import re
 import unicodedata
@@ -6,7 +6,12 @@ from functools import lru_cache
 
 from penchant.schemas.files import Kind
 
-REQUIRED: dict[Kind, tuple[str, ...]] = {"ratings": ("user", "item", "rating"), "items": ("item",), "users": ("user",)}
+REQUIRED: dict[Kind, tuple[str, ...]] = {
+    "ratings": ("user", "item", "rating"),
+    "events": ("user", "item"),
+    "items": ("item",),
+    "users": ("user",),
+}
 
 _PEOPLE = "customer reviewer member visitor reader viewer listener player shopper buyer client person account rater"
 _THINGS = (
@@ -27,10 +32,19 @@ _USER = (
 )
 _ITEM = (
     f"item iid {_compounds(f'item {_THINGS}', 'id')}",
-    f"isbn asin sku tconst const {_compounds(f'item {_THINGS}', 'no number key code idx')}",
+    f"isbn asin sku stockcode tconst const {_compounds(f'item {_THINGS}', 'no number key code idx')}",
     f"{_THINGS} isbn13 parentasin",
 )
 _TITLES = f"{_compounds(f'item {_THINGS}', 'title name')} primarytitle"
+_TIMES = (
+    "timestamp ts unixtime unixtimestamp unixreviewtime epoch timestampms tstamp",
+    "datetime ratedat ratedon daterated ratingdate ratingtime reviewdate reviewtime eventtime",
+    "updatedat dateupdated",
+    "date createdat created dateadded",
+    "time",
+)
+_ACTS = "event action feedback interaction behavior behaviour activity"
+_OCCASIONS = "event invoice order purchase visit transaction action"
 FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "ratings": {
         "user": _USER,
@@ -39,14 +53,22 @@ FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
             f"rating ratings stars score overall {_compounds(f'user my your item star review {_THINGS}', 'rating')}",
             "reviewscore reviewoverall myscore userscore ratingvalue star rate vote grade value",
         ),
-        "timestamp": (
-            "timestamp ts unixtime unixtimestamp unixreviewtime epoch timestampms tstamp",
-            "datetime ratedat ratedon daterated ratingdate ratingtime reviewdate reviewtime eventtime",
-            "updatedat dateupdated",
-            "date createdat created dateadded",
-            "time",
-        ),
+        "timestamp": _TIMES,
         "context": ("context",),
+    },
+    "events": {
+        "user": (*_USER, "sessionid session visitid"),
+        "item": (*_ITEM, _TITLES, "title"),
+        "type": (f"type {_compounds(_ACTS, 'type name')}", _ACTS),
+        "timestamp": (
+            _TIMES[0],
+            f"{_TIMES[1]} {_compounds(_OCCASIONS, 'date datetime timestamp')} occurredat",
+            *_TIMES[2:],
+        ),
+        "value": ("value eventvalue", "amount revenue total", "duration seconds dwelltime watchtime"),
+        "list_id": ("listid recommendationid",),
+        "quantity": ("quantity qty",),
+        "price": ("price unitprice",),
     },
     "items": {
         "item": (_ITEM[0], "id", *_ITEM[1:]),

@@ -1,18 +1,17 @@
 """Checks a file of ratings, and keeps the newest of each user, item and context."""
 
 import math
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import polars as pl
 from pydantic import TypeAdapter
 
-from penchant import clock, limits
+from penchant import limits
 from penchant.errors import Invalid
 from penchant.files.inference.numbers import Numbers
 from penchant.files.inference.times import Times
-from penchant.files.staging import Check, StagedFile
-from penchant.files.table import FAULT, Column, Spool
+from penchant.files.staging import Check, StagedFile, time_checks
+from penchant.files.table import FAULT, Spool
 from penchant.schemas.fields import Context
 from penchant_models import rating_keys
 
@@ -22,7 +21,6 @@ OUTLIER_SHARE = 0.1  # outside the scale, which suggests another scale rather th
 NOT_RATED = (0, -1)  # what sites store for an item that was seen and not rated
 STARS = 3  # with no rating this high, those values are rather thumbs down
 _KEY = ("user", "item", "context")
-_EARLIEST = clock.to_micros(datetime(1899, 12, 31, tzinfo=UTC))
 _POSTED_CONTEXT: TypeAdapter[dict[str, Any]] = TypeAdapter(dict[str, Context])
 
 
@@ -47,7 +45,7 @@ def check(staged: StagedFile, bounds: Bounds, arrived: int) -> Spool:
         *item_checks,
         (rating.is_null(), fields["rating"], "is not a number"),
         (outside, fields["rating"], f"is outside the scale, {bounds.low:g} to {bounds.high:g}"),
-        *(_time_checks(fields["timestamp"], arrived) if times else ()),
+        *(time_checks(fields["timestamp"], arrived) if times else ()),
     ]
     lowest, high, outliers = set[float](), -math.inf, 0
     for chunk in staged.chunks():
@@ -80,16 +78,6 @@ def _with_context(staged: StagedFile, chunk: pl.DataFrame) -> pl.DataFrame:
     )
     joined = chunk.join(contexts, on=keys, how="left", nulls_equal=True, maintain_order="left")
     return joined.with_columns(pl.coalesce(FAULT, "invalid"), context="encoded")
-
-
-def _time_checks(column: Column, arrived: int) -> list[Check]:
-    time, latest = pl.col("time"), clock.to_micros(clock.to_datetime(arrived) + limits.CLOCK_SKEW)
-    cut_short = column.cell.is_null() & (not column.table.typed)
-    return [
-        (cut_short | (time.is_null() & column.text.is_not_null()), column, "is not a date or a Unix time"),
-        (time > latest, column, "is more than a day in the future"),
-        (time < _EARLIEST, column, "is before the year 1900"),
-    ]
 
 
 def _refuse_another_scale(staged: StagedFile, bounds: Bounds, lowest: list[float], high: float, outliers: int) -> None:
@@ -125,19 +113,19 @@ def _refuse_another_scale(staged: StagedFile, bounds: Bounds, lowest: list[float
 
 def _newest(staged: StagedFile, arrived: int) -> Spool:
     """Drops repeats before they reach the store, so that the counts are right and a second run changes nothing."""
-    kept, summary = Spool(staged.scratch), staged.summary
-    users, items, merged = [pl.Series(dtype=pl.UInt64)], pl.Series(dtype=pl.String), 0
-    for bucket in staged.buckets("user", "item"):
+    summary, merged = staged.summary, 0
+
+    def newest_of(bucket: pl.DataFrame) -> pl.DataFrame:
+        nonlocal merged
         newest = bucket
         if bucket.select(_KEY).hash_rows().n_unique() < bucket.height:
             keys = bucket.select(pl.struct(_KEY).rank("dense")).to_series().to_list()
             newest = bucket[sorted(rating_keys.newest(keys, bucket["time"].fill_null(arrived).to_list()).values())]
             merged += bucket.n_unique([*_KEY, "unused"]) - newest.height
         summary.replaced += bucket.height - newest.height
-        users.append(newest["user"].unique().hash())
-        items = pl.concat([items, newest["item"].unique()]).unique()
-        kept.append(newest.drop("unused").sort("user", maintain_order=True))
-    summary.users, summary.items = pl.concat(users).n_unique(), len(items)
+        return newest.drop("unused")
+
+    kept = staged.spooled(map(newest_of, staged.buckets("user", "item")))
     names = [column.name for column in staged.unused if column.name]
     if names and merged > max(1, MERGED_SHARE * summary.rows):
         raise Invalid(

@@ -1,13 +1,14 @@
-"""The checks that ratings, items and users share, and the place where good rows wait until the whole file passes."""
+"""The checks that every kind of file shares, and the place where good rows wait until the whole file passes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from typing import IO, Any
 
 import polars as pl
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from penchant import limits
+from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.files import names
 from penchant.files.formats import formulas, reading
@@ -21,6 +22,7 @@ from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 Check = tuple[pl.Expr, Column, str]  # which rows are bad, in which column, and why
 Progress = Callable[[float, str], None]  # told the share that is done, and the stage
 
+_EARLIEST = clock.to_micros(datetime(1899, 12, 31, tzinfo=UTC))
 SHOWN_PROBLEMS = 10  # enough to show a pattern, without burying the advice
 BUCKET_CELLS = 2_000_000  # a bucket is loaded whole: smaller ones take less memory, and more temporary files
 
@@ -140,6 +142,16 @@ class StagedFile:
             raise Invalid("\n  ".join([opening, *shown, *[f"and {bad - len(shown):,} more"] * (bad > len(shown))]))
         return (pl.concat(list(part)) for bucket in self._buckets for part in self._small(bucket, key) if part.rows)
 
+    def spooled(self, frames: Iterable[pl.DataFrame]) -> Spool:
+        """Spools rows of users and items, sorted by user within each frame, and counts both for the summary."""
+        kept, users, items = Spool(self.scratch), [pl.Series(dtype=pl.UInt64)], pl.Series(dtype=pl.String)
+        for frame in frames:
+            users.append(frame["user"].unique().hash())
+            items = pl.concat([items, frame["item"].unique()]).unique()
+            kept.append(frame.sort("user", maintain_order=True))
+        self.summary.users, self.summary.items = pl.concat(users).n_unique(), len(items)
+        return kept
+
     def _small(self, bucket: Spool, key: tuple[str, ...]) -> list[Spool]:
         """Divides a bucket that a few users' many rows have made far larger than planned."""
         count = bucket.rows * len(self._buckets) // max(self.summary.rows, 1)
@@ -149,6 +161,16 @@ class StagedFile:
         for frame in bucket:
             _deal(frame, pl.struct(key).hash(seed=1), parts)
         return parts
+
+
+def time_checks(column: Column, arrived: int) -> list[Check]:
+    time, latest = pl.col("time"), clock.to_micros(clock.to_datetime(arrived) + limits.CLOCK_SKEW)
+    cut_short = column.cell.is_null() & (not column.table.typed)
+    return [
+        (cut_short | (time.is_null() & column.text.is_not_null()), column, "is not a date or a Unix time"),
+        (time > latest, column, "is more than a day in the future"),
+        (time < _EARLIEST, column, "is before the year 1900"),
+    ]
 
 
 def _deal(frame: pl.DataFrame, hashes: pl.Expr, buckets: list[Spool]) -> None:

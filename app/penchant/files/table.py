@@ -71,6 +71,9 @@ class Table:
             if chunk.height:
                 yield chunk.with_columns(pl.lit(None, pl.String).alias(key) for key in keys.difference(chunk.columns))
 
+    def last_line(self) -> int:
+        return max((int(chunk[LINE][-1]) for chunk in self.frames(set())), default=0)
+
     def count(self, *conditions: pl.Expr) -> list[int]:
         """How many rows meet each."""
         sums = {str(at): condition.sum() for at, condition in enumerate(conditions)}

@@ -7,6 +7,7 @@ _WRITTEN = {"created": 1, "updated": 0, "unchanged": 0}
 _ITEM = {"item": "alien", "title": "Alien", "features": {"genre": ["Horror", "Sci-Fi"], "year": 1979}, "hidden": False}
 _USER = {"user": "ada", "features": {"country": "NZ"}, "ratings": 12}
 _RATING = {"user": "ada", "item": "alien", "rating": 5, "timestamp": _AT, "context": {}}
+_EVENT = {"user": "ada", "item": "dune", "type": "purchase", "timestamp": _AT, "value": 9.99, "list_id": None}
 _PREDICTION = {"user": "ada", "item": "dune", "rating": 4.2, "low": 3, "high": 5, "source": "personal"}
 _ENTRY = {"item": "dune", "title": "Dune", "score": 0.41, "rating": 4.2, "source": "personal"}
 _KEY = {"id": 1, "name": "storefront", "scope": "read", "created_at": _AT, "revoked_at": None}
@@ -42,6 +43,9 @@ ANSWERS: dict[str, Any] = {
     "Written": _WRITTEN,
     "Deleted": {"deleted": 1},
     "Ratings": {"ratings": [_RATING], "next_cursor": None},
+    "Events": {"events": [_EVENT], "next_cursor": None},
+    "Moved": {"ratings": 1, "events": 14},
+    "PersonalData": {"user": "ada", "features": {"country": "NZ"}, "ratings": [_RATING], "events": [_EVENT]},
     "Item": _ITEM,
     "Items": {"items": [_ITEM], "next_cursor": None},
     "User": _USER,
@@ -60,6 +64,7 @@ ANSWERS: dict[str, Any] = {
     "Key": _KEY,
     "Keys": {"keys": [_KEY]},
     "RatingScale": _SCALE,
-    "Stats": _SCALE | {"ratings": 20000, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12},
+    "Stats": _SCALE
+    | {"ratings": 20000, "events": 0, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12},
     "Health": {"status": "ok"},
 }

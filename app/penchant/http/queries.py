@@ -21,7 +21,11 @@ class QueryOf(Generic[Model]):
     def __init__(self, model: type[Model]) -> None:
         self._model = model
         schema = model.model_json_schema()
-        self._repeated = {name for name, field in schema["properties"].items() if field.get("type") == "array"}
+        self._repeated = {
+            name
+            for name, field in schema["properties"].items()
+            if any(form.get("type") == "array" for form in field.get("anyOf", [field]))
+        }
         self._remembering = lru_cache(REMEMBERED)(self._parse)
         self.openapi: dict[str, Any] = {
             "parameters": [

@@ -47,7 +47,7 @@ class Items(BaseModel):
 
 
 class ItemRemoval(Input):
-    purge: bool = Field(False, description="Delete the item's ratings too.")
+    purge: bool = Field(False, description="Delete the item's ratings and events too.")
 
 
 class NewUser(Input):
@@ -63,6 +63,7 @@ class User(BaseModel):
     user: str
     features: dict[str, FeatureValue]
     ratings: int
+    events: int = Field(0, exclude_if=lambda count: not count)
 
 
 class Users(BaseModel):

@@ -6,10 +6,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from penchant import limits
+from penchant.schemas.events import EventType
 from penchant.schemas.fields import Input, Text, Written
 from penchant.schemas.serving import RecommendQuery
 
-Kind = Literal["ratings", "items", "users"]
+Kind = Literal["ratings", "events", "items", "users"]
+LOGS = "ratings", "events"  # the kinds whose rows have both a user and an item
 Format = Literal["csv", "jsonl", "parquet"]
 Dates = Literal["day-first", "month-first", "year-first", "unix", "spreadsheet"]
 Decimal = Literal["point", "comma"]
@@ -36,6 +38,7 @@ class ImportOptions(Input):
     columns: Names = Field([], description="Every column in order (`item,user,rating`), or some (`user=reader`).")
     header: bool | None = Field(None, description="Whether the first row names the columns.")
     context: Names = Field([], description="The columns of a ratings file to keep as context.")
+    type: EventType | None = Field(None, description="The type of the events in a file that has no column for it.")
     scale: Annotated[list[End] | None, BeforeValidator(_ends)] = Field(
         None, description="The lowest and highest rating, such as `0.5,5`. Changing the scale needs `admin`."
     )
@@ -74,7 +77,7 @@ class ImportOptions(Input):
 
 
 class ImportSummary(Written):
-    """`rows` is the sum of `created`, `updated`, `unchanged`, `still_deleted`, `replaced` and `skipped`."""
+    """Each of the `rows` is created, updated, unchanged, still deleted, replaced, anonymous or skipped."""
 
     kind: Kind
     format: str
@@ -86,6 +89,7 @@ class ImportSummary(Written):
     notes: list[str] = []
     rows: int = 0
     replaced: int = Field(0, description="Rows that a newer or later row of the file took the place of.")
+    anonymous: int = Field(0, description="Events that name no user, and are left out.")
     skipped: int = 0
     problems: list[str] = Field([], description="The first of the skipped rows, by line.")
     users: int = 0
@@ -97,7 +101,7 @@ class ImportSummary(Written):
         outcomes = self.model_dump(include={"created", "updated", "unchanged"})
         outcomes = outcomes if any(outcomes.values()) else {}
         outcomes |= {"still deleted": self.still_deleted} if self.still_deleted else {}
-        outcomes |= {name: count for name, count in self if name in ("replaced", "skipped") and count}
+        outcomes |= {name: count for name, count in self if name in ("replaced", "anonymous", "skipped") and count}
         lists = {
             "Columns": columns,
             "Features": (f"{name} ({kind})" for name, kind in self.features.items()),
@@ -105,7 +109,7 @@ class ImportSummary(Written):
             "Scale": [f"{self.scale[0]:g} to {self.scale[1]:g}"] if self.scale else [],
             "Left out": self.left_out,
             self.kind.title(): (f"{count:,} {outcome}" for outcome, count in outcomes.items()),
-            "In the file": [f"{self.users:,} users", f"{self.items:,} items"] if self.kind == "ratings" else [],
+            "In the file": [f"{self.users:,} users", f"{self.items:,} items"] if self.kind in LOGS else [],
         }
         listed = [f"{label}: {text}" for label, parts in lists.items() if (text := ", ".join(parts))]
         skipped = [f"Skipped {problem}" for problem in self.problems]

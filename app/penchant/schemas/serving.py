@@ -1,10 +1,11 @@
 """Requests for predictions and lists, and their answers."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool, model_validator
 
 from penchant import limits
+from penchant.schemas.events import EventType
 from penchant.schemas.fields import Context, Features, Id, Input, Number, Serial
 from penchant.schemas.filters import Boost, Where, WhereTerms
 from penchant.schemas.ratings import Pair
@@ -12,6 +13,19 @@ from penchant_models.config import Algorithm
 
 Source = Literal["personal", "features", "popular"]
 Ids = Annotated[list[Id], Field(max_length=limits.BATCH, fail_fast=True)]
+
+
+def _flag_or_types(given: Any) -> Any:
+    """A query spells them as `repeats=true`, `repeats=view,cart` or `repeats=view&repeats=cart`."""
+    words = [given] if isinstance(given, str) else given
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        return given
+    spelled = ",".join(words)
+    return {"true": True, "false": False}.get(spelled.lower(), spelled.split(",") if spelled else [])
+
+
+_Types = Annotated[list[EventType], Field(max_length=limits.EVENT_TYPES, fail_fast=True)]
+Repeats = Annotated[StrictBool | _Types, BeforeValidator(_flag_or_types)]
 
 
 class ModelChoice(Input):
@@ -54,6 +68,7 @@ class ListOptions(ModelChoice):
 
 class RankingOptions(ListOptions):
     include_rated: bool = False
+    repeats: Repeats = Field(False, description="Whether items with events may come back: all, or for these types.")
     min_rating: float | None = Field(None, ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)
     order: Literal["score", "rating"] = "score"
     diversity: float = Field(0, ge=0, le=1)

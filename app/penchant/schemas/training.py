@@ -65,6 +65,7 @@ class Versions(BaseModel):
 
 class Stats(BaseModel):
     ratings: int
+    events: int
     users: int
     items: int
     rating_min: float

@@ -18,6 +18,7 @@ from penchant_models.data import IdMap, Indices
 from penchant_models.lists import Query
 from penchant_models.lists.explain import Influence
 from penchant_models.ranking import Ranked, Taste
+from penchant_models.ranking.query import NO_ITEMS
 
 
 class EntryJson(TypedDict):
@@ -57,7 +58,7 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = Tr
 
 
 def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
-    return _listing(ctx, user, _ranked(ctx, [ctx.taste(user)], options))
+    return _listing(ctx, user, _ranked_for(ctx, user, options))
 
 
 def recommend_json(
@@ -73,7 +74,7 @@ def recommend_json(
         metrics.CACHE["miss"].inc(len(missing))
         fresh = recommend_each(ctx, missing, options)
     else:
-        fresh = [_ranked(ctx, [ctx.taste(user)], options) for user in missing]
+        fresh = [_ranked_for(ctx, user, options) for user in missing]
     for user, entries in zip(missing, fresh, strict=True):
         rendered = Rendered(to_json(_listing(ctx, user, entries)), _source(entries))
         found[user] = cache.put((user, digest), stamps[user], rendered)
@@ -91,6 +92,7 @@ def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
         ctx,
         tastes,
         request,
+        exclude=ctx.done_with(request.users or [request.user], request.repeats),
         candidates=None if request.candidates is None else _known(ctx, request.candidates),
         boost=ctx.served.factors(request.boost),
         context=request.context,
@@ -103,11 +105,12 @@ def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
 def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[list[EntryJson]]:
     """The entries that `recommend` gives each of these users, worked out together."""
     query = _ranking_query(ctx, options)
-    if not users:
-        return []
-    pages = ctx.recommender.top_for_each(ctx.ratings(users), query)
-    entries = iter(_entries(ctx, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
-    return [list(islice(entries, len(page.items))) for page in pages]
+    lists = {user: _ranked_for(ctx, user, options) for user in users if ctx.history(user).events}
+    if others := [user for user in users if user not in lists]:
+        pages = ctx.recommender.top_for_each(ctx.ratings(others), query)
+        entries = iter(_entries(ctx, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
+        lists |= {user: list(islice(entries, len(page.items))) for user, page in zip(others, pages, strict=True)}
+    return [lists[user] for user in users]
 
 
 def similar(ctx: RequestContext, item: str, options: ListOptions) -> schemas.Neighbours:
@@ -117,11 +120,16 @@ def similar(ctx: RequestContext, item: str, options: ListOptions) -> schemas.Nei
 
 
 def onboard(ctx: RequestContext, user: str | None, taste: Taste, options: ListOptions) -> ListJson:
-    return _listing(ctx, user, _entries(ctx, ctx.recommender.questions(taste, _query(ctx, options))))
+    query = _query(ctx, options, exclude=ctx.done_with([user], repeats=True))  # what they have seen, they can rate
+    return _listing(ctx, user, _entries(ctx, ctx.recommender.questions(taste, query)))
 
 
 def _listing(ctx: RequestContext, user: str | None, entries: list[EntryJson]) -> ListJson:
     return {"user": user, "model_version": ctx.served.version, "items": entries}
+
+
+def _ranked_for(ctx: RequestContext, user: str | None, options: RankingOptions) -> list[EntryJson]:
+    return _ranked(ctx, [ctx.taste(user)], options, exclude=ctx.done_with([user], options.repeats))
 
 
 def _ranked(ctx: RequestContext, tastes: list[Taste], options: RankingOptions, **more: Any) -> list[EntryJson]:
@@ -148,7 +156,7 @@ def _count(sources: Iterable[str | None]) -> None:
 
 def _query(ctx: RequestContext, options: ListOptions, **more: Any) -> Query:
     if options.exclude:
-        more["exclude"] = _known(ctx, options.exclude)
+        more["exclude"] = np.append(more.get("exclude", NO_ITEMS), _known(ctx, options.exclude))
     return Query(n=options.n, offset=options.offset, allowed=ctx.served.allowed(options.where), **more)
 
 

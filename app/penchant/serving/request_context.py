@@ -1,21 +1,23 @@
 """Everything that one answer is worked out from: the served model, and the users' histories."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant import clock
+from penchant.schemas.events import DISMISS
 from penchant.schemas.serving import ItemRating
 from penchant.serving.served_model import ServedModel
 from penchant.serving.user_cache import UserCache
 from penchant.store import histories
 from penchant.store.histories import History
 from penchant.store.state import State
-from penchant_models.data import Floats, Ratings
+from penchant_models.data import Floats, Indices, Ratings
 from penchant_models.ranking import Taste
+from penchant_models.ranking.query import NO_ITEMS
 from penchant_models.rating.model import SOURCES
 from penchant_models.recommender import Recommender
 
@@ -32,6 +34,17 @@ class RequestContext(NamedTuple):
 
     def ratings(self, users: Sequence[str | None]) -> Ratings:
         return histories.as_ratings([self.history(user) for user in users], self.served.positions)
+
+    def done_with(self, users: Iterable[str | None], repeats: bool | Sequence[str] = False) -> Indices:
+        """The positions of the items that these users' events keep out of a list."""
+        keys = [
+            own
+            for user in users
+            for kind, own in self.history(user).events.items()
+            if kind == DISMISS or not (repeats if isinstance(repeats, bool) else kind in repeats)
+        ]
+        positions = self.served.positions(np.concatenate(keys)) if keys else NO_ITEMS
+        return positions[positions >= 0] if keys else positions
 
     def taste(self, user: str | None) -> Taste:
         return self.cache.taste(self.history(user), self.served, self.recommender)

@@ -1,11 +1,12 @@
-"""What the routes and commands call to write ratings and to get answers."""
+"""What the routes and commands call to write ratings and events, and to get answers."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+from prometheus_client import Counter
 from sqlalchemy import Connection
 
 from penchant import metrics
@@ -19,7 +20,7 @@ from penchant.serving.registry import ModelRegistry
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import UserCache
 from penchant.settings import Settings
-from penchant.store import histories, ratings
+from penchant.store import events, histories, ratings
 from penchant.store.database import Database
 from penchant.store.histories import History
 from penchant.store.state import State
@@ -46,6 +47,7 @@ class Service:
         self._reads = Batcher(self._shared_contexts)
         self._lists = Batcher(self._shared_lists)
         self._writes = Batcher(self._commit_together)
+        self._event_writes = Batcher[events.Batch, Written](lambda batches: db.write(events.write, batches))
         self._slow = ThreadPoolExecutor(SLOW_THREADS)
 
     def context(self, users: Collection[str], choice: ModelChoice) -> RequestContext:
@@ -77,11 +79,10 @@ class Service:
         )
 
     async def rate(self, batch: ratings.Batch) -> Written:
-        written = await self._writes.submit(batch)
-        for outcome, count in vars(written).items():
-            if count:
-                metrics.WRITTEN[outcome].inc(count)
-        return written
+        return _counted(metrics.RATINGS, await self._writes.submit(batch))
+
+    async def record(self, batch: events.Batch) -> Written:
+        return _counted(metrics.EVENTS, await self._event_writes.submit(batch))
 
     def _look_up(
         self, conn: Connection, users: Collection[str], longest: int | None = None
@@ -119,6 +120,13 @@ class Service:
 
     def _commit_together(self, batches: list[ratings.Batch]) -> list[Written | Invalid]:
         return self.db.write(ratings.write, batches)
+
+
+def _counted(counters: Mapping[str, Counter], written: Written) -> Written:
+    for outcome, count in vars(written).items():
+        if count:
+            counters[outcome].inc(count)
+    return written
 
 
 def _may_share(choice: ModelChoice, slow: bool) -> bool:

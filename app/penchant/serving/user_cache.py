@@ -48,6 +48,7 @@ class StampedCache(Generic[Value]):
 def _history_bytes(history: History) -> int:
     arrays = history.item_keys.nbytes + history.values.nbytes + history.times.nbytes
     contexts = sum(len(text) + 60 for text in history.contexts or ())
+    arrays += sum(keys.nbytes + 200 for keys in history.events.values())
     return arrays + contexts + (4 * len(str(history.features)) if history.features else 0)
 
 
@@ -60,7 +61,7 @@ class UserCache:
     def histories(self, conn: Connection, heads: Mapping[str, Head]) -> dict[str, History]:
         found = {user: old for user, head in heads.items() if (old := self._histories.get(user, head.revision))}
         if len(found) < len(heads):
-            for history in histories.read(conn, heads.keys() - found.keys()):
+            for history in histories.read(conn, {user: head for user, head in heads.items() if user not in found}):
                 found[history.user] = self._histories.put(history.user, history.revision, history)
         return found
 

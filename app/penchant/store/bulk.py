@@ -3,21 +3,26 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, Select, func, select
 
+from penchant.schemas.events import DISMISS
 from penchant.store import tables
 from penchant.store.sql import among
-from penchant.store.tables import items, ratings, users
+from penchant.store.tables import event_types, events, items, ratings, users
 
 PAGE = 2000
 Page = Sequence[Row[*tuple[Any, ...]]]
 
-_RATINGS = (
-    select(users.c.id, items.c.id, ratings.c.value, ratings.c.rated_at, ratings.c.context)
+_type = func.coalesce(event_types.c.name, DISMISS)
+_LOGS: dict[str, Select[*tuple[Any, ...]]] = {
+    "ratings": select(users.c.id, items.c.id, *ratings.c["value", "rated_at", "context"])
     .join_from(users, ratings)
+    .join(items),
+    "events": select(users.c.id, items.c.id, _type, *events.c["occurred_at", "value", "list_id"])
+    .join_from(users, events)
     .join(items)
-    .where(among(users.c.id, "ids"))
-)
+    .outerjoin(event_types, event_types.c.key == events.c.type_key),
+}
 
 
 def stored(conn: Connection, kind: str, column: str, ids: Collection[str]) -> dict[str, Any]:
@@ -33,6 +38,7 @@ def page(conn: Connection, kind: str, columns: Sequence[str], after: str) -> Pag
     return conn.execute(found.order_by(table.c.id).limit(PAGE)).all()
 
 
-def ratings_of(conn: Connection, ids: Collection[str], page_rows: int) -> Iterator[Page]:
-    """Pages of user, item, rating, time and context, in no order. It needs a transaction."""
-    return conn.execute(_RATINGS, {"ids": ids}, execution_options={"yield_per": page_rows}).partitions(page_rows)
+def rows_of(conn: Connection, kind: str, ids: Collection[str], page_rows: int) -> Iterator[Page]:
+    """Pages of these users' ratings or events, in no order. It needs a transaction."""
+    found = _LOGS[kind].where(among(users.c.id, "ids"))
+    return conn.execute(found, {"ids": ids}, execution_options={"yield_per": page_rows}).partitions(page_rows)

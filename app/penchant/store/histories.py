@@ -5,16 +5,18 @@ build objects row by row, and sqlite3 gives up the GIL at each one, so that a ro
 and far worse beside a busy thread.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
-from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select
+from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select, union
 
+from penchant import limits
+from penchant.schemas.events import DISMISS
 from penchant.store.sql import Joined, Lines, Prepared, among
 from penchant.store.state import COLUMNS, State
-from penchant.store.tables import ratings, state, users
+from penchant.store.tables import IS_DISMISSAL, event_types, events, ratings, state, users
 from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
 from penchant_models.rating_keys import parse_context
 
@@ -29,6 +31,7 @@ class History(NamedTuple):
     values: Floats
     times: Longs
     contexts: list[str] | None  # None where all are empty
+    events: Mapping[str, Indices] = {}  # by type, the keys of the items in the recent events and in every dismissal
 
 
 NOBODY = History("", 0, {}, np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.int64), None)
@@ -37,6 +40,7 @@ NOBODY = History("", 0, {}, np.empty(0, np.int32), np.empty(0, np.float32), np.e
 class Head(NamedTuple):
     revision: int
     ratings: int
+    events: int
 
 
 _HISTORIES = select(
@@ -51,20 +55,37 @@ _HISTORIES = select(
 _BY_ID = Prepared(_HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id, users.c.key))
 _LATE = Joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
+_of_user = events.c.user_key == select(users.c.key).where(users.c.id == bindparam("user")).scalar_subquery()
+_done = select(events.c.type_key, events.c.item_key).where(_of_user)
+_recent = _done.order_by(events.c.occurred_at.desc()).limit(bindparam("most")).subquery()
+_counted = union(select(_recent), _done.where(IS_DISMISSAL)).subquery()
+_EVENTS = Prepared(
+    select(event_types.c.name, Joined(_counted.c.item_key))
+    .outerjoin_from(_counted, event_types, event_types.c.key == _counted.c.type_key)
+    .group_by(event_types.c.name)
+)
 _RATERS = select(Joined(users.c.key), Joined(users.c.ratings)).where(users.c.ratings > 0)
 _HEADS = Prepared(
-    select(*COLUMNS, *users.c["id", "revision", "ratings"]).outerjoin_from(state, users, among(users.c.id, "ids"))
+    select(*COLUMNS, *users.c["id", "revision", "ratings", "events"]).outerjoin_from(
+        state, users, among(users.c.id, "ids")
+    )
 )
 
 
 def heads(conn: Connection, ids: Collection[str]) -> tuple[State, dict[str, Head]]:
     """The shared row and the revisions of those users that exist, in one statement."""
     rows = _HEADS(conn, ids=ids)
-    return State.of(rows[0]), {row[-3]: Head(row[-2], row[-1]) for row in rows if row[-3] is not None}
+    return State.of(rows[0]), {row[-4]: Head(*row[-3:]) for row in rows if row[-4] is not None}
 
 
-def read(conn: Connection, ids: Collection[str]) -> list[History]:
-    return _parsed(_BY_ID(conn, ids=ids))
+def read(conn: Connection, heads: Mapping[str, Head]) -> list[History]:
+    found = _parsed(_BY_ID(conn, ids=heads))
+    return [_with_events(conn, history) if heads[history.user].events else history for history in found]
+
+
+def _with_events(conn: Connection, history: History) -> History:
+    rows = _EVENTS(conn, user=history.user, most=limits.RECENT_EVENTS)
+    return history._replace(events={name or DISMISS: _numbers(keys).astype(np.int32) for name, keys in rows})
 
 
 def raters(conn: Connection) -> tuple[Longs, Longs]:
@@ -88,7 +109,7 @@ def item_means(conn: Connection) -> Sequence[Row[int, int, float]]:
 
 def as_ratings(histories: Sequence[History], positions: Callable[[Indices], Indices]) -> Ratings:
     """The models' form, given the way from item keys to a model's positions."""
-    _, _, features, keys, values, times, texts = zip(*histories, strict=True)
+    _, _, features, keys, values, times, texts, _ = zip(*histories, strict=True)
     lengths = [len(own) for own in keys]
     owners = np.arange(len(histories), dtype=np.int32).repeat(lengths)
     columns = owners, positions(np.concatenate(keys)), np.concatenate(values), np.concatenate(times)

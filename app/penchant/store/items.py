@@ -13,7 +13,7 @@ from penchant.schemas.fields import Written
 from penchant.store import deletions, edits, paging, state, users
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
-from penchant.store.tables import feature_names, items, ratings
+from penchant.store.tables import events, feature_names, items, ratings
 
 SEARCH_WORDS = 20
 _BLANK: edits.Fields = {"title": None, "features": {}, "hidden": False}
@@ -92,18 +92,23 @@ def search(conn: Connection, text: str, most: int) -> list[Item]:
 def remove(conn: Connection, item: str, purge: bool) -> None:
     """For `write_alone`."""
     key = _row(conn, item).key
-    of_item = ratings.c.item_key == key
-    if not purge and (count := conn.scalar(select(func.count()).where(of_item))):
-        raise Conflict(
-            f"item {item!r} has {count} ratings. Set `hidden` to take it out of every list and keep them,"
-            " or pass purge=true to delete them too"
+    gone: dict[str, int] = {}
+    for table in ratings, events:
+        of_item = table.c.item_key == key
+        if not purge and (count := conn.scalar(select(func.count()).where(of_item))):
+            raise Conflict(
+                f"item {item!r} has {count} {table.name}. Set `hidden` to take it out of every list and keep them,"
+                " or pass purge=true to delete them too"
+            )
+        owners = Counter(conn.scalars(delete(table).where(of_item).returning(table.c.user_key)))
+        users.touch(
+            conn, {owner: -count for owner, count in owners.items()}, "events" if table is events else "ratings"
         )
-    raters = Counter(conn.scalars(delete(ratings).where(of_item).returning(ratings.c.user_key)))
-    users.touch(conn, {user_key: -count for user_key, count in raters.items()})
+        gone[table.name] = owners.total()
     conn.execute(delete(items).where(items.c.key == key))
     deletions.record(conn, item=item)
     state.change(conn, [key])
-    state.count(conn, Totals(ratings=-raters.total(), items=-1, changes=raters.total()))
+    state.count(conn, Totals(ratings=-gone["ratings"], items=-1, changes=gone["ratings"], events=-gone["events"]))
 
 
 def changes_since(conn: Connection, revision: int | None) -> Changes:

@@ -6,16 +6,23 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
-from sqlalchemy import Column, Connection, Row, Select, tuple_
+from sqlalchemy import BigInteger, Column, Connection, Integer, Row, Select, SmallInteger, tuple_
 
 from penchant.errors import Invalid
 from penchant.schemas.fields import Page, Text
 
-_PARTS: dict[type, TypeAdapter[Any]] = {
-    int: TypeAdapter(Annotated[int, Field(ge=0, lt=2**31)]),
-    str: TypeAdapter(Text),
+_NUMBERS: dict[type, TypeAdapter[Any]] = {
+    kind: TypeAdapter(Annotated[int, Field(gt=-(2**bits), lt=2**bits)])
+    for kind, bits in ((SmallInteger, 15), (Integer, 31), (BigInteger, 63))
 }
+_TEXT = TypeAdapter(Text)
 _CURSOR = TypeAdapter(list[int | str])
+
+
+def _adapter(column: Column[Any]) -> TypeAdapter[Any]:
+    if isinstance(column.type, Integer):
+        return _NUMBERS[type(column.type)]
+    return _TEXT
 
 
 def fetch(
@@ -25,10 +32,10 @@ def fetch(
     if page.cursor:
         try:
             parts = zip(order, _CURSOR.validate_json(base64.urlsafe_b64decode(page.cursor)), strict=True)
-            after = [_PARTS[column.type.python_type].validate_python(part) for column, part in parts]
+            after = [_adapter(column).validate_python(part) for column, part in parts]
         except ValueError:
             raise Invalid("cursor: not a `next_cursor` from this route") from None
-        query = query.where(tuple_(*order) > tuple_(*after))
+        query = query.where(tuple_(*order) > tuple_(*after, types=[column.type for column in order]))
     rows = conn.execute(query.order_by(*order).limit(page.limit + 1)).all()
     if len(rows) <= page.limit:
         return rows, None

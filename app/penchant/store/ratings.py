@@ -18,7 +18,6 @@ from penchant.store.state import Totals
 from penchant.store.tables import ratings
 from penchant_models.rating_keys import context_key, parse_context
 
-CLOCK_NOISE = clock.SECOND  # a rating dated further ahead is remembered until then, so that a retry is known
 _SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
 _pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
 _OF_PAIR = and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span)
@@ -72,26 +71,17 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written | Invalid]
 
 
 def _not_ahead(conn: Connection, batch: Batch) -> Batch:
-    """Moves times in the future, such as local times without a zone, back to the first arrival, in their order."""
-    if max(filter(None, batch.times), default=0) <= batch.arrived:
-        return batch
-    ahead = {row: time for row, time in enumerate(batch.times) if time and time > batch.arrived}
-    moved = {time: batch.arrived - rank for rank, time in enumerate(sorted(set(ahead.values()), reverse=True))}
-    times = [time and moved.get(time, time) for time in batch.times]
-    rows = ((row, time) for row, time in ahead.items() if time > batch.arrived + CLOCK_NOISE)
-    keys = {row: arrivals.row_key(time, batch.users[row], batch.items[row], batch.contexts[row]) for row, time in rows}
-    if keys:
-        arrivals.forget_past_rows(conn)
-        first = arrivals.first(conn, {key: moved[ahead[row]] for row, key in keys.items()})
-        for row, key in keys.items():
-            times[row] = first[key]
-    return batch._replace(times=times)
+    times = arrivals.not_ahead(conn, batch.times, batch.arrived, batch.users, batch.items, batch.contexts)
+    return batch if times is batch.times else batch._replace(times=times)
 
 
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
     if last_deletion is None or min(dates := batch.dates(), default=last_deletion + 1) > last_deletion:
         return batch
-    if not (gone := deletions.covered(conn, batch.users, batch.items, dates, batch.restore)):
+    batch = batch._replace(users=deletions.successors(conn, batch.users, dates))
+    if not (
+        gone := deletions.covered(conn, batch.users, batch.items, dates, batch.restore, lambda row: [batch.items[row]])
+    ):
         return batch
     columns = zip(Batch._fields, batch[:5], strict=False)
     rest: dict[str, Any] = {name: [v for row, v in enumerate(column) if row not in gone] for name, column in columns}
@@ -109,14 +99,12 @@ def _refusal(batch: Batch, now: state.State) -> Invalid | None:
 
 def _store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
-    names = set(chain.from_iterable(batch.users for batch in batches))
-    known = users.lock(conn, names)
-    newcomers = users.create(conn, {name: {} for name in names - known.keys()})
-    rows = _keyed(batches, known | newcomers, item_keys)
+    known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
+    rows = _keyed(batches, user_keys, item_keys)
     merged = merge(rows, _stored(conn, rows, set(known.values())))
     _save(conn, merged)
     created = len(merged.created[0])
-    state.count(conn, Totals(created, len(newcomers), new_items, created + len(merged.updated)))
+    state.count(conn, Totals(created, len(user_keys) - len(known), new_items, created + len(merged.updated)))
     return merged.written
 
 
@@ -182,6 +170,6 @@ def remove(conn: Connection, user: str, item: str) -> int:
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == user_key, ratings.c.item_key == item_key)).rowcount
     if gone:
         users.touch(conn, {user_key: -gone})
-        deletions.record(conn, user, item)
+        deletions.record(conn, user, part=item)
         state.count(conn, Totals(ratings=-gone, changes=gone))
     return gone

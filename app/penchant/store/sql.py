@@ -44,6 +44,28 @@ class _Strings(_Numbers):
     inherit_cache = True
 
 
+class _Pairs(FunctionElement[Any]):
+    name = "pairs"
+    inherit_cache = True
+
+
+@compiles(_Pairs, "sqlite")
+def _json_pairs(call: _Pairs, compiler: SQLCompiler, **options: Any) -> str:
+    parts = "json_extract(value, '$[0]') AS one, json_extract(value, '$[1]') AS two"
+    return f"(SELECT {parts} FROM json_each({compiler.process(call.clauses, **options)}))"
+
+
+@compiles(_Pairs)
+def _array_pairs(call: _Pairs, compiler: SQLCompiler, **options: Any) -> str:
+    parts = "CAST(pair->>0 AS bigint) AS one, CAST(pair->>1 AS bigint) AS two"
+    return f"(SELECT {parts} FROM json_array_elements(CAST({compiler.process(call.clauses, **options)} AS json)) pair)"
+
+
+def paired(parameter: str) -> TableValuedAlias:
+    """A parameter with the JSON of pairs of numbers, as a table with the columns `one` and `two`."""
+    return _Pairs(bindparam(parameter, type_=Text)).table_valued("one", "two")
+
+
 @compiles(_Numbers, "sqlite")
 def _json_each(call: _Numbers, compiler: SQLCompiler, **options: Any) -> str:
     return f"json_each({compiler.process(call.clauses, **options)})"

@@ -43,6 +43,7 @@ class Totals(NamedTuple):
     users: int = 0
     items: int = 0
     changes: int = 0  # everything that a retrain would learn from
+    events: int = 0
 
 
 COLUMNS = [state.c[name] for name in State._fields]
@@ -109,6 +110,7 @@ def stats(conn: Connection) -> Stats:
     trained = conn.scalar(select(versions.c.changes).where(versions.c.version == now.active_version)) or 0
     return Stats(
         ratings=counts.ratings,
+        events=counts.events,
         users=counts.users,
         items=counts.items,
         rating_min=now.rating_min,

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     text,
@@ -61,6 +62,7 @@ totals = Table(
     _required("users", BigInteger),
     _required("items", BigInteger),
     _required("changes", BigInteger),
+    _required("events", BigInteger, server_default="0"),
 )
 
 users = _numbered(
@@ -70,6 +72,7 @@ users = _numbered(
     _required("features", JSON),
     _required("ratings", Integer),
     _required("revision", BigInteger),
+    _required("events", BigInteger, server_default="0"),
 )
 
 items = _numbered(
@@ -106,17 +109,41 @@ ratings = Table(
     sqlite_with_rowid=False,
 )
 
-# When a user, an item, or a user's rating of an item was deleted. The ids are salted digests.
+# `dismiss` has no row here. Its key is 0.
+event_types = Table(
+    "event_types",
+    metadata,
+    Column("key", SmallInteger, primary_key=True, autoincrement=False),
+    _required("name", Text, unique=True),
+)
+
+IS_DISMISSAL = text("type_key = 0")  # a query must spell it so to use the index
+events = Table(
+    "events",
+    metadata,
+    Column("user_key", Integer, ForeignKey("users.key"), primary_key=True),
+    Column("occurred_at", BigInteger, primary_key=True),  # second in the key, so that a user's newest are one range
+    Column("item_key", Integer, ForeignKey("items.key"), primary_key=True),
+    Column("type_key", SmallInteger, primary_key=True),
+    Column("value", Double),
+    Column("list_id", Text),
+    Index("ix_events_item_key", "item_key"),
+    Index("ix_events_dismissals", "user_key", "item_key", sqlite_where=IS_DISMISSAL, postgresql_where=IS_DISMISSAL),
+    sqlite_with_rowid=False,
+)
+
+# When a user, an item, or some of a user's ratings or events were deleted. The ids are salted digests.
 deletions = Table(
     "deletions",
     metadata,
     Column("subject", BigInteger, primary_key=True),  # the user or the item
-    Column("part", BigInteger, primary_key=True),  # one of the user's ratings, or 0 for the whole subject
+    Column("part", BigInteger, primary_key=True),  # which of the user's rows, or 0 for the whole subject
     _required("deleted_at", BigInteger),
+    Column("merged_into", Integer, index=True),  # for a merged visitor, the key of the user who has their rows
     sqlite_with_rowid=False,
 )
 
-# When a file, or a rating that is dated in the future, first arrived.
+# When a file, or a row that is dated in the future, first arrived.
 arrivals = Table(
     "arrivals",
     metadata,

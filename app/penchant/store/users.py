@@ -1,8 +1,8 @@
-"""Users. Whoever changes a user's ratings or features locks the user's row first, and renews its revision."""
+"""Users. Whoever changes a user's ratings, events or features locks the user's row first, and renews its revision."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
@@ -12,22 +12,31 @@ from penchant.schemas.fields import Page, Written
 from penchant.store import deletions, edits, paging, state
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
-from penchant.store.tables import ratings, users
+from penchant.store.tables import events, ratings, users
 
-_SHOWN = select(users.c.key, users.c.id.label("user"), users.c.features, users.c.ratings)
+_SHOWN = select(users.c.key, users.c.id.label("user"), users.c.features, users.c.ratings, users.c.events)
 _LOCK = Prepared(select(*users.c["id", "key"]).where(among(users.c.id, "ids")).order_by(users.c.key).with_for_update())
 _CREATE = insert(users).returning(users.c.id, users.c.key)
 _BY_KEY = update(users).where(users.c.key == bindparam("user_key"))
-_TOUCH = Prepared(
-    update(users)
-    .where(among(users.c.key, "keys"))
-    .values(ratings=users.c.ratings + bindparam("more"), revision=bindparam("renewed"))
-)
+_TOUCH = {
+    count: Prepared(
+        update(users)
+        .where(among(users.c.key, "keys"))
+        .values({count: users.c[count] + bindparam("more"), "revision": bindparam("renewed")})
+    )
+    for count in ("ratings", "events")
+}
 
 
 def lock(conn: Connection, ids: Collection[str]) -> dict[str, int]:
     """The keys of those that exist."""
     return dict(_LOCK(conn, ids=ids))
+
+
+def ensure(conn: Connection, ids: set[str]) -> tuple[dict[str, int], dict[str, int]]:
+    """Locks or creates these users. Returns the keys of those that existed, and the keys of all."""
+    known = lock(conn, ids)
+    return known, known | create(conn, {name: {} for name in ids - known.keys()})
 
 
 def create(conn: Connection, features: Mapping[str, edits.Fields]) -> dict[str, int]:
@@ -38,13 +47,13 @@ def create(conn: Connection, features: Mapping[str, edits.Fields]) -> dict[str, 
     return dict(conn.execute(_CREATE, rows).all()) if rows else {}
 
 
-def touch(conn: Connection, more_ratings: Mapping[int, int]) -> None:
-    """Renews the revisions of these keys, and adjusts their counts of ratings."""
+def touch(conn: Connection, more_rows: Mapping[int, int], count: Literal["ratings", "events"] = "ratings") -> None:
+    """Renews the revisions of these keys, and adjusts that count of theirs."""
     alike = defaultdict(list)
-    for key, more in more_ratings.items():
+    for key, more in more_rows.items():
         alike[more].append(key)
     for more, keys in alike.items():
-        _TOUCH(conn, keys=keys, more=more, renewed=state.new_revision())
+        _TOUCH[count](conn, keys=keys, more=more, renewed=state.new_revision())
 
 
 def write(conn: Connection, posted: Sequence[NewUser]) -> Written:
@@ -83,9 +92,10 @@ def remove(conn: Connection, user: str) -> None:
     """For `write_alone`."""
     key = _row(conn, user).key
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == key)).rowcount
+    done = conn.execute(delete(events).where(events.c.user_key == key)).rowcount
     conn.execute(delete(users).where(users.c.key == key))
     deletions.record(conn, user=user)
-    state.count(conn, Totals(ratings=-gone, users=-1, changes=gone))
+    state.count(conn, Totals(ratings=-gone, users=-1, changes=gone, events=-done))
 
 
 def _row(conn: Connection, user: str) -> Row[*tuple[Any, ...]]:

@@ -16,7 +16,7 @@ from penchant import limits
 from penchant.errors import Invalid
 from penchant.files.formats import grid, text
 from penchant.files.table import LINE, Spool, Table, quoted
-from penchant.schemas.files import ImportOptions, Kind
+from penchant.schemas.files import LOGS, ImportOptions, Kind
 
 SEPARATORS = {"\t": "tabs", "::": "::", ";": "semicolons", ",": "commas", "|": "pipes", " ": "spaces"}
 LONGEST_CELL_LINES = 5000  # more allow longer quoted cells, and make each quote that is left open cost more reading
@@ -40,7 +40,7 @@ def _separator(head: list[str], kind: Kind, options: ImportOptions) -> str:
         width, share = grid.usual_width([cells for cells in rows.values() if len(cells) > 1])
         split = sum(len(cells) > 1 for cells in rows.values()) / max(len(rows), 1)
         named, line = grid.find_header(rows, kind, options)
-        if separator == " " and kind != "ratings" and not (line and named > 1):
+        if separator == " " and kind not in LOGS and not (line and named > 1):
             return 0, 0, 0  # titles hold spaces
         return named, round(share * split, 1) if line is None or len(rows[line]) > 1 else 0, width
 

@@ -10,7 +10,7 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.files import names
 from penchant.files.table import CHUNK_CELLS, FAULT, LINE, Table, check_width
-from penchant.schemas.files import ImportOptions, Kind
+from penchant.schemas.files import LOGS, ImportOptions, Kind
 
 CELLS = "cells"
 SCHEMA = pl.Schema({LINE: pl.Int64(), CELLS: pl.List(pl.String), FAULT: pl.String()})
@@ -93,7 +93,7 @@ def _start(rows: dict[int, Row], kind: Kind, options: ImportOptions) -> tuple[in
     wordy = not (any(map(_is_number, cells)) or re.search(r"\d", cells[0]))
     if options.header or (wordy and any(_mostly_numbers(rest, column) for column in range(len(cells)))):
         return top, True
-    if options.columns or not wordy or kind == "ratings":
+    if options.columns or not wordy or kind in LOGS:
         return top, False
     raise Invalid(
         f"cannot tell whether line {top} ({', '.join(cells)[:200]}) names the columns; pass --no-header if it is data,"

@@ -16,7 +16,7 @@ from penchant.files.table import FAULT, LINE, STRING, Spool, Table
 
 CHUNK_RECORDS = 10_000  # parsed at a time: more is quicker, and takes more memory
 _GAP = re.compile(r"[\s,]*")
-_WRAPPER = re.compile(r'\s*\{\s*"(ratings|items|users|data|results|records|rows|reviews)"\s*:\s*\[(?=\s*[{\]])')
+_WRAPPER = re.compile(r'\s*\{\s*"(ratings|events|items|users|data|results|records|rows|reviews)"\s*:\s*\[(?=\s*[{\]])')
 
 
 def is_json(head: str) -> bool:

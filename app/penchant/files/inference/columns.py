@@ -8,7 +8,7 @@ from penchant.files.inference import namesakes
 from penchant.files.inference.numbers import as_float, is_number
 from penchant.files.inference.times import CLOCK_ONLY
 from penchant.files.table import Column, Table
-from penchant.schemas.files import ImportOptions, Kind
+from penchant.schemas.files import LOGS, ImportOptions, Kind
 
 _SKIP = ("", "-", "_", "skip")
 _ROW_NUMBERS = r"(Unnamed: \d+|__index_level.*)?$"  # the names under which pandas saves its index
@@ -20,7 +20,7 @@ class Layout:
 
     def __init__(self, table: Table, kind: Kind, options: ImportOptions) -> None:
         if options.context and kind != "ratings":
-            raise Invalid(f"--context is for ratings; the other columns of {kind} become features by themselves")
+            raise Invalid(f"--context is for ratings; a file of {kind} has no use for it")
         self._table, self._columns, self._kind = table, table.columns, kind
         self.fields: dict[str, Column] = {}
         self.skipped: list[Column] = []  # left out at the user's wish, or empty
@@ -37,7 +37,7 @@ class Layout:
         told = set(self.fields)
         self._by_name()
         self._require_fields()
-        if kind != "ratings":
+        if kind not in LOGS:
             self.extras = [column for column in self._free() if not re.match(_ROW_NUMBERS, column.name)]
         self.unused = [column for column in self._free() if column.name or column.first()]  # left out by default
         kept = [column.name for column in self.extras]
@@ -46,7 +46,7 @@ class Layout:
         self.holds_lists = dict.fromkeys(self.extras if kind == "ratings" else (), False)  # a context has none
         for option, listed, is_list in ("--lists", options.lists, True), ("--text", options.text, False):
             self.holds_lists = {self._find(name, option): is_list for name in listed} | self.holds_lists
-        for field in ("item", "user") if kind == "ratings" else ():
+        for field in ("item", "user") if kind in LOGS else ():
             column = self.fields[field]
             if field not in told and not names.normalised(column.name).endswith("id"):
                 namesakes.check(field, column, [other for other in self.unused if _may_describe(other, field)])
@@ -76,7 +76,7 @@ class Layout:
             column = self._find(name, "--columns")
             if field == "skip":
                 self.skipped.append(column)
-            elif column in self.fields.values() and self._kind == "ratings":
+            elif column in self.fields.values() and self._kind in LOGS:
                 raise Invalid(f"--columns: the column {name!r} is named twice")
             elif f"{field} detail" in self.fields:
                 raise Invalid(f"--columns: the {field} can be made of two columns, but not of more")
@@ -109,10 +109,13 @@ class Layout:
         """Assumes the order of MovieLens's files, unless the values speak against it."""
         self.skipped = [column for column in self._columns if not column.first()]
         filled = [column for column in self._columns if column not in self.skipped]
-        order = ("user", "item", "rating", "timestamp") if self._kind == "ratings" else names.REQUIRED[self._kind]
+        order = list(names.FIELDS[self._kind])[:4] if self._kind in LOGS else names.REQUIRED[self._kind]
         self.fields = dict(zip(order, filled, strict=False))
         if self._kind == "ratings" and (doubt := _doubt_about_order(filled)):
             raise Invalid(f"the file has no header, and {doubt}")
+        if self._kind == "events" and (len(filled) > 4 or any(c.first(c.matches(r"^\d")) for c in filled[2:3])):
+            fix = "name the columns in order, as in --columns user,item,timestamp, with - for one to leave out"
+            raise Invalid(f"the file has no header, and is not plainly user, item, type and timestamp; {fix}")
         worded = (column for column in filled[1:] if not column.every(is_number(column.text)))
         if self._kind == "items" and (title := next(worded, None)):
             self.fields["title"] = title
@@ -136,7 +139,7 @@ class Layout:
                 one, other = self.fields[field].name, rivals[0].name
                 fix = f"pass --columns {field}={one}" if one != other else "name every column in order with --columns"
                 raise Invalid(f"the columns {one!r} and {other!r} could each be the {field}; {fix}")
-        if self._kind == "ratings":
+        if self._kind in LOGS:
             self._find_time_of_day()
             self._find_unusual_id()
         elif by_name_alone and {"user", "item", "rating"} <= {_certain_field(column) for column in self._columns}:
@@ -154,11 +157,11 @@ class Layout:
     def _find_unusual_id(self) -> None:
         """If only the user or the item is still missing, takes the one column that is named or placed like an id."""
         missing = [(at, field) for at, field in enumerate(("user", "item")) if field not in self.fields]
-        if len(missing) == 1 and (rating := self.fields.get("rating")):
+        if len(missing) == 1 and (third := self.fields.get("rating" if self._kind == "ratings" else "type")):
             [(position, field)] = missing
             unknown = [column for column in self._free() if names.normalised(column.name) not in ("", *_ROW_IDS)]
             named = [column for column in unknown if re.search(r"([\W_]id|Id|ID)$", column.name)]
-            placed = [column for column in unknown if column.position == position and rating.position == 2]
+            placed = [column for column in unknown if column.position == position and third.position == 2]
             if len(likely := named or placed) == 1:
                 self.fields[field] = likely[0]
 

@@ -1,5 +1,7 @@
 """Reads timestamps as microseconds of Unix time. What one cell leaves open is settled by the rest of its column."""
 
+import re
+from datetime import date
 from functools import cached_property
 
 import polars as pl
@@ -23,6 +25,7 @@ _CLOCK = (
 _FILLER = r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|at|of)\b"
 _AMBIGUOUS = r"^(\d\d?) (\d\d?) (\d{4}|\d\d)$"
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:[Tt ]?([0-2]\d)([0-5]\d)([0-5]\d)[Zz]?)?$"
+_NO_YEAR = r"^(\d\d?)[-/](\d\d?)$"
 _ORDERS = {"day-first": "%d %m %y", "month-first": "%m %d %y", "year-first": "%y %m %d"}
 _FORMATS = {  # by the shape of the text, as Polars would also take one or two digits for %Y
     r"^\d{4} \d\d? \d\d?$": "%Y %m %d",
@@ -54,12 +57,17 @@ def _time_of_day() -> pl.Expr:
 
 
 class Times:
-    def __init__(self, column: Column, time_of_day: Column | None, options: ImportOptions) -> None:
+    def __init__(
+        self, column: Column, time_of_day: Column | None, options: ImportOptions, now: int | None = None
+    ) -> None:
+        """With `now`, a column of days and months alone is taken for the last such stretch before then."""
         self._column, self._text, self._given = column, column.text, options.dates
         self._numbers = Numbers(column, options.decimal)
         if time_of_day:  # a sheet adds midnight to a bare date, and 1899-12-31 to a bare time
             hours = time_of_day.text.str.strip_prefix("1899-12-31 ")
             self._text = column.text.str.strip_suffix(" 00:00:00") + (" " + hours).fill_null("")
+        if now and column.every(column.matches(_NO_YEAR)):
+            self._text = column.text.replace_strict(self._with_years(clock.to_datetime(now).date()), default=None)
 
     def parse(self, chunk: pl.DataFrame) -> pl.Series:
         """Null where the cell is empty or cannot be read. Tries ISO 8601, then numbers, then other formats."""
@@ -73,6 +81,27 @@ class Times:
         if instants.null_count() > text["text"].null_count():
             instants = instants.fill_null(self._from_dates(text.select(_lowered(cell))))
         return instants
+
+    def _with_years(self, today: date) -> dict[str, str]:
+        """Each cell as an ISO date. The log is taken to end where the longest stretch without any rows begins."""
+        column = self._column
+        cells = {cell for chunk in column.table.frames({column.key}) for cell in chunk.select(column.text).to_series()}
+        parts = {cell: tuple(map(int, re.split("[-/]", cell))) for cell in cells if cell}
+        first_large, second_large = (any(pair[at] > 12 for pair in parts.values()) for at in (0, 1))
+        if self._given not in ("day-first", "month-first") and first_large == second_large:
+            raise Invalid(
+                f"{column.first()} could have the day or the month first; pass --dates day-first or month-first"
+            )
+        day_first = self._given == "day-first" or (first_large and self._given != "month-first")
+        days = {cell: pair[::-1] if day_first else pair for cell, pair in parts.items()}
+        order = sorted(set(days.values()))
+        places = [31 * month + day for month, day in order]
+        end = order[max(range(len(order)), key=lambda at: (places[(at + 1) % len(order)] - places[at]) % 372)]
+        year = today.year - (end >= (today.month, today.day))
+        column.table.notes.append(
+            f"{column.name} has no years, so the rows are taken to end on {year}-{end[0]:02}-{end[1]:02}"
+        )
+        return {cell: f"{year - (pair > end)}-{pair[0]:02}-{pair[1]:02}" for cell, pair in days.items()}
 
     def _from_numbers(self, numbers: pl.Series) -> pl.Series:
         number = pl.col("number")

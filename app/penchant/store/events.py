@@ -1,0 +1,197 @@
+"""Writing, listing and deleting events. One is keyed by its user, time, item and type."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, Self
+
+from pydantic_core import to_json
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
+
+from penchant import clock, limits
+from penchant.errors import Invalid
+from penchant.schemas.events import DISMISS, Event, Events, EventsQuery, EventsRemoval, NewEvent
+from penchant.schemas.fields import Written
+from penchant.store import arrivals, deletions, items, paging, state, tables, users
+from penchant.store.sql import Prepared, among, insert_columns, paired
+from penchant.store.state import Totals
+from penchant.store.tables import event_types, events
+
+Key = tuple[int, int, int, int]  # user, time, item, type
+Details = tuple[float | None, str | None]  # value, list id
+
+EXPIRED_AT_ONCE = 50_000  # events: more takes fewer transactions, and keeps other writers waiting longer
+_TYPES = Prepared(select(event_types.c.name, event_types.c.key))
+_moments = paired("moments")
+_STORED = Prepared(
+    select(events).join_from(
+        _moments, events, (events.c.user_key == _moments.c.one) & (events.c.occurred_at == _moments.c.two)
+    )
+)
+_UPDATE = Prepared(
+    update(events)
+    .where(*(column == bindparam(f"its_{column.name}") for column in events.primary_key))
+    .values(value=bindparam("its_value"), list_id=bindparam("its_list_id"))
+)
+
+
+class Batch(NamedTuple):
+    """The events of one request, or of one part of a file, as columns."""
+
+    users: Sequence[str]
+    items: Sequence[str]
+    types: Sequence[str]
+    times: Sequence[int]
+    values: Sequence[float | None]
+    list_ids: Sequence[str | None]
+    arrived: int
+    restore: bool = False  # whether to undo the deletions that stand in their way
+
+    @classmethod
+    def of(cls, posted: Sequence[NewEvent], restore: bool = False) -> Self:
+        """Rows without a time are a microsecond apart, so that they keep their order and repeats count."""
+        now = clock.now()
+        undated = range(now - len(posted) + 1, now + 1)
+        return cls(
+            [row.user for row in posted],
+            [row.item for row in posted],
+            [row.type for row in posted],
+            [clock.to_micros(row.timestamp) if row.timestamp else t for row, t in zip(posted, undated, strict=True)],
+            [row.value for row in posted],
+            [row.list_id for row in posted],
+            now,
+            restore,
+        )
+
+
+def types(conn: Connection) -> dict[str, int]:
+    """Each type's key."""
+    return {DISMISS: 0, **dict(_TYPES(conn))}
+
+
+def check_types(known: Collection[str], wanted: Collection[str]) -> None:
+    if len({*known, *wanted} - {DISMISS}) > limits.EVENT_TYPES:
+        new = sorted(set(wanted).difference(known))
+        raise Invalid(f"type: {len(new)} new ones, such as {new[0]!r}, would pass the limit of {limits.EVENT_TYPES}")
+
+
+def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
+    """Stores the batches in order."""
+    last_deletion = state.read(conn).deleted_at
+    kept = [_not_deleted(conn, batch, last_deletion) for batch in batches]
+    type_keys = _ensure_types(conn, set(chain.from_iterable(batch.types for batch in kept)))
+    item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in kept)))
+    known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in kept)))
+    moments = {(known[u], t) for batch in kept for u, t in zip(batch.users, batch.times, strict=True) if u in known}
+    found = _STORED(conn, moments=to_json(moments).decode()) if moments else ()
+    stored: dict[Key, Details] = {
+        (user, time, item, kind): (value, shown) for user, time, item, kind, value, shown in found
+    }
+
+    current, written = dict(stored), []
+    for batch, sent in zip(kept, batches, strict=True):
+        keyed = (
+            map(user_keys.get, batch.users),
+            batch.times,
+            map(item_keys.get, batch.items),
+            map(type_keys.get, batch.types),
+        )
+        rows: dict[Any, Details] = dict(zip(zip(*keyed, strict=True), zip(*batch[4:6], strict=True), strict=True))
+        repeated = rows.keys() & current.keys()
+        created, updated = len(rows) - len(repeated), sum(rows[key] != current[key] for key in repeated)
+        unchanged, gone = len(batch.users) - created - updated, len(sent.users) - len(batch.users)
+        written.append(Written(created=created, updated=updated, unchanged=unchanged, still_deleted=gone))
+        current |= rows
+    created = _save(conn, current, stored)
+    state.count(conn, Totals(users=len(user_keys) - len(known), items=new_items, events=created))
+    return written
+
+
+def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
+    """An event keeps a time in the future, which is part of its key. Its first arrival is what a deletion covers."""
+    dates: Any = arrivals.not_ahead(conn, batch.times, batch.arrived, batch.users, batch.items, batch.types)
+    if last_deletion is None or min(dates, default=last_deletion + 1) > last_deletion:
+        return batch
+    batch = batch._replace(users=deletions.successors(conn, batch.users, dates))
+
+    def parts(row: int) -> list[str]:
+        return [_part(item, kind) for item in (None, batch.items[row]) for kind in (None, batch.types[row])]
+
+    gone = deletions.covered(conn, batch.users, batch.items, dates, batch.restore, parts)
+    rest: list[Any] = [[v for row, v in enumerate(column) if row not in gone] for column in batch[:6]] if gone else []
+    return Batch._make([*rest, *batch[6:]]) if gone else batch
+
+
+def _part(item: str | None, kind: str | None) -> str:
+    return f"\0{item or ''}\0{kind or ''}"
+
+
+def _ensure_types(conn: Connection, names: set[str]) -> dict[str, int]:
+    if not names <= (keys := types(conn)).keys():
+        state.lock(conn)
+        check_types(keys := types(conn), names)
+        for name in sorted(names - keys.keys()):
+            keys[name] = len(keys)
+            conn.execute(insert(event_types).values(key=keys[name], name=name))
+    return keys
+
+
+def _save(conn: Connection, current: Mapping[Key, Details], stored: Mapping[Key, Details]) -> int:
+    """Returns how many rows are new."""
+    fresh = [key + details for key, details in current.items() if key not in stored]
+    changed = [key + current[key] for key, old in stored.items() if current[key] != old]
+    if fresh:
+        insert_columns(conn, events, list(zip(*fresh, strict=True)))
+    if changed:
+        _UPDATE.for_each(conn, ({f"its_{c.name}": v for c, v in zip(events.c, row, strict=True)} for row in changed))
+    users.touch(conn, Counter(row[0] for row in fresh), "events")
+    return len(fresh)
+
+
+def page(conn: Connection, query: EventsQuery) -> Events:
+    """By user, and each user's oldest first."""
+    names = {key: name for name, key in types(conn).items()}
+    found = select(events, tables.users.c.id.label("user"), tables.items.c.id.label("item"))
+    found = found.join_from(events, tables.users).join(tables.items).where(*_matching(conn, query))
+    rows, cursor = paging.fetch(conn, found, list(events.primary_key), query)
+    shown = [
+        Event(**row._mapping, type=names[row.type_key], timestamp=clock.to_datetime(row.occurred_at)) for row in rows
+    ]
+    return Events(events=shown, next_cursor=cursor)
+
+
+def remove(conn: Connection, which: EventsRemoval) -> int:
+    """For `write_alone`."""
+    if gone := conn.execute(delete(events).where(*_matching(conn, which))).rowcount:
+        users.touch(conn, {users.lock(conn, [which.user])[which.user]: -gone}, "events")
+        deletions.record(conn, which.user, part=_part(which.item, which.type))
+        state.count(conn, Totals(events=-gone))
+    return gone
+
+
+def expire(conn: Connection, before: int, after_key: int) -> int | None:
+    """Deletes the old events of the next few users, but no dismissal. Returns the last of those users' keys, if any."""
+    active = select(*tables.users.c["key", "id", "events"]).where(
+        tables.users.c.key > after_key, tables.users.c.events > 0
+    )
+    rows = conn.execute(active.order_by(tables.users.c.key).limit(1000)).all()
+    sizes = accumulate(row.events for row in rows)
+    group = [row for row, size in zip(rows, sizes, strict=True) if size - row.events < EXPIRED_AT_ONCE]
+    keys = users.lock(conn, [row.id for row in group]).values()
+    old = delete(events).where(among(events.c.user_key, "keys"), events.c.occurred_at < before, events.c.type_key != 0)
+    gone = Counter(conn.scalars(old.returning(events.c.user_key), {"keys": keys}))
+    users.touch(conn, {key: -count for key, count in gone.items()}, "events")
+    state.count(conn, Totals(events=-gone.total()))
+    return int(group[-1].key) if group else None
+
+
+def _matching(conn: Connection, which: EventsQuery | EventsRemoval) -> list[ColumnElement[bool]]:
+    conditions = [
+        column == select(table.c.key).where(table.c.id == name).correlate(None).scalar_subquery()
+        for table, column, name in (
+            (tables.users, events.c.user_key, which.user),
+            (tables.items, events.c.item_key, which.item),
+        )
+        if name is not None
+    ]
+    return conditions if which.type is None else [*conditions, events.c.type_key == types(conn).get(which.type, -1)]
