@@ -1,14 +1,16 @@
+import gc
 import random
 import statistics
 import time
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import psutil
 import pytest
 
+from penchant_models import artifact
 from tests.operations.tools import children, entries, size
 from tests.support import world
 
@@ -45,8 +47,21 @@ def mixed(http, number):
     return http.request(method, path, json=body).status_code
 
 
-def mapped_versions(process):
-    return {Path(region.path).parent for region in process.memory_maps() if ".npy" in region.path}
+def test_neither_the_api_nor_the_worker_holds_on_to_old_versions(trained, monkeypatch):
+    """A version is too small for its leak to show in the resident size, so here they are counted."""
+    alive, load = weakref.WeakValueDictionary(), artifact.load
+
+    def counted(folder):
+        loaded = load(folder)
+        alive[len(alive), time.monotonic()] = loaded.model.vectors
+        return loaded
+
+    monkeypatch.setattr(artifact, "load", counted)
+    for turn in range(12):
+        trained.train(algorithm="pmf", activate="always")
+        assert {mixed(trained.http, 30 * turn + number) for number in range(30)} == {200}
+    gc.collect()
+    assert 0 < len(alive) < 6
 
 
 def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(trained_site):
@@ -60,9 +75,6 @@ def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(trained_site)
             outcomes.update(pool.map(partial(mixed, server.http), range(first, first + REQUESTS)))
             assert server.finish(job)["status"] == "succeeded"
             samples.append([process.memory_info().rss / 2**20 for process in processes])
-    # A version is too small for its leak to show in the resident size, so they are counted too.
-    assert 0 < len(mapped_versions(processes[0])) < ROUNDS / 2
-    assert len(mapped_versions(processes[1])) < ROUNDS / 2
     quarter = len(samples) // 4
     for name, series in zip(("API", "worker"), zip(*samples, strict=True), strict=True):
         early, late = statistics.median(series[quarter : 2 * quarter]), statistics.median(series[-quarter:])

@@ -202,7 +202,7 @@ class RatingModel:
 
     @cached_property
     def arrays(self) -> folding.ModelArrays:
-        """Read-only, as mapped arrays are, so that kernels compile once for fresh and loaded models."""
+        """Read-only, as loaded arrays are, so that kernels compile once for fresh and loaded models."""
         settings, users = self.settings, np.zeros((folding.STRETCH + 1, self.width), np.float32)
         users[[folding.AROUND_MEAN, folding.OF_MEAN]] = self.user_variances
         users[folding.AROUND_MEAN, USER_BIAS] /= settings.bias_shrinkage
