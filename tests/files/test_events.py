@@ -29,6 +29,15 @@ def stored(importer):
         ("timestamp;eventType;contentId;personId;sessionId;seconds\n1615761000;VIEW;007;ada;9;2,5\n", {}),
         ("SessionId\tItemId\tTime\tDuration\nada\t007\t1615761000.000\t2.5\n", {"type": "VIEW"}),
         ("user_id,label_id,action,visit_datetime,value\nada,007,view,14/03/2021 22:30,2.5\n", {}),
+        ("user,item,event,event_date,event_time,value\nada,007,view,2021-03-14,22:30:00,2.5\n", {}),
+        (
+            "event_date,event_timestamp,user_id,item_id,event_name,value\n20210314,1615761000000000,ada,007,view,2.5\n",
+            {},
+        ),
+        (
+            "user_id,item_id,seen_on,amount\nada,007,2021-03-14 22:30,1\nada,007,2021-03-14 22:30,1.5\n",
+            {"type": "view"},
+        ),
         ("ada,007,1615761000,2.5\n", {"type": "view", "columns": "user,item,timestamp,value"}),
     ],
 )
@@ -43,13 +52,14 @@ def test_every_form_gives_the_same_event(importer, content, options):
 
 def test_order_lines_have_returns_values_and_anonymous_rows(importer):
     lines = ["1,A7,Mug,6,2021-03-14 22:30,2.55,17.0", "C2,A7,Mug,-1,2021-03-15 09:00,2.55,17.0"]
+    lines += ["1,A7,Mug,2,2021-03-14 22:30,2.55,17.0"]
     lines += ["3,A7,Mug,1,2021-03-15 10:00,3,", "4,A7,Mug,1,2021-03-15 10:00,3,NULL"]
     summary = importer.load(
         "InvoiceNo,StockCode,Description,Quantity,InvoiceDate,UnitPrice,CustomerID\n" + "\n".join(lines), "events"
     )
     assert (summary.created, summary.anonymous, summary.users) == (2, 2, 1)
     assert [(row.user, row.type, row.value) for row in stored(importer)] == [
-        ("17", "purchase", 15.3),
+        ("17", "purchase", 20.4),
         ("17", "return", -2.55),
     ]
 
@@ -60,14 +70,14 @@ def test_rows_without_times_keep_their_order_and_a_second_run_adds_nothing(each_
     assert [row.item for row in stored(each_importer)] == list("xyx")
 
 
-@pytest.mark.parametrize("days", [("4-15", "6-4", "8-15"), ("25/11", "31/12", "2/1")])
+@pytest.mark.parametrize("days", [("4-15", "6-4", "8-15"), ("25/11", "31/12", "2/1"), ("2-28", "2-29", "3-15")])
 def test_dates_without_years_keep_their_order_and_lie_in_the_past(importer, days):
     summary = importer.load(
         "user,item,type,date\n" + "".join(f"a,{n},0,{day}\n" for n, day in enumerate(days)), "events"
     )
     rows = stored(importer)
     assert [row.item for row in rows] == ["0", "1", "2"]
-    assert 0 <= (datetime.now(UTC) - rows[-1].timestamp).days <= 366
+    assert 0 <= (datetime.now(UTC) - rows[-1].timestamp).days <= (4 if "2-29" in days else 1) * 366
     assert "no years" in summary.notes[0]
 
 
@@ -81,6 +91,11 @@ def test_dates_without_years_keep_their_order_and_lie_in_the_past(importer, days
         ("user,item,type\n,x,view\n", {}, "no row names a user"),
         ("user,item,type,date\na,x,view,3-4\n", {}, "--dates day-first"),
         ("a,x,5,1615761000\n", {}, "--columns"),
+        ("a,x,Jan 5 2024\n", {}, "--columns"),
+        ("userId,anonymousId,event\na,b,Viewed\n", {}, "no column for the item"),
+        ("user,item,type,event\na,x,track,Viewed\n", {}, "could each be the type"),
+        ("user,item,type,quantity\na,x,Shoes,1\n", {}, "skip=type"),
+        ("user,item,bought,shipped\na,x,2021-03-14,2021-03-15\n", {"type": "buy"}, "timestamp=bought"),
         ("user,item,type\n" + "".join(f"a,x,t{n}\n" for n in range(33)), {}, "limit of 32"),
     ],
 )

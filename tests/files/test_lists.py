@@ -49,6 +49,7 @@ def test_a_list_in_a_json_string(importer):
         ("original_title", ["Good, Bad", "Bad, Good", "Good"]),
         ("aka", ["Matrix, The", "Thing, The", "Up"]),
         ("author", ["Tolkien, J.R.R.", "Le Guin, Ursula K.", "Homer"]),
+        ("author", ["Le Guin, Ursula K.", "Van Dyke, Henry J."]),
         ("origin", ["Paris, France", "Lyon, France", "France", "Austin, Texas, USA"]),
         ("category", ["Home, Garden & Tools", "Toys", "Home, Garden & Tools"]),
         ("description", ["Red, soft | warm", "Soft, red"]),

@@ -16,10 +16,15 @@ BATCH = 20
 
 
 def stored_per_user(db):
-    counts = select(tables.users.c.id, tables.users.c.ratings, func.count(tables.ratings.c.item_key))
-    rows = db.read(lambda conn: conn.execute(counts.outerjoin(tables.ratings).group_by(tables.users.c.key)).all())
-    assert all(noted == counted for _, noted, counted in rows)
-    return {user: counted for user, _, counted in rows}
+    """Ratings and events together."""
+    stored = Counter()
+    for table in tables.ratings, tables.events:
+        counts = select(tables.users.c.id, tables.users.c[table.name], func.count(table.c.item_key))
+        query = counts.outerjoin(table).group_by(tables.users.c.key)
+        for user, noted, counted in db.read(lambda conn, query=query: conn.execute(query).all()):
+            assert noted == counted
+            stored[user] += counted
+    return stored
 
 
 def test_kill_9_under_writes_loses_nothing_acknowledged_and_leaves_no_half_batch(site):
@@ -28,7 +33,10 @@ def test_kill_9_under_writes_loses_nothing_acknowledged_and_leaves_no_half_batch
     def write(http, number):
         user = f"user-{turn}-{number}"
         rows = [{"user": user, "item": f"item-{turn}-{number // 8 + at}", "rating": 1 + at % 5} for at in range(BATCH)]
-        if (status := http.post("/ratings", json=rows).status_code) == 200:
+        path = "/events" if number % 2 else "/ratings"
+        if path == "/events":
+            rows = [{"user": user, "item": row["item"], "type": "view"} for row in rows]
+        if (status := http.post(path, json=rows).status_code) == 200:
             acknowledged.add(user)
         return status
 
@@ -45,7 +53,7 @@ def test_kill_9_under_writes_loses_nothing_acknowledged_and_leaves_no_half_batch
         assert acknowledged <= stored.keys()
         assert set(stored.values()) == {BATCH}
         stats = server.get("/stats")
-        assert (stats["users"], stats["ratings"]) == (len(stored), len(stored) * BATCH)
+        assert (stats["users"], stats["ratings"] + stats["events"]) == (len(stored), len(stored) * BATCH)
     print(dict(outcomes))
     assert [outcome for outcome in outcomes if isinstance(outcome, int)] == [200]
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from penchant import limits
+from penchant import clock, limits
 from penchant.client import Client
 from tests.support.server import wait_for
 
@@ -191,3 +191,31 @@ def test_the_client(server):
         assert [event.type for event in client.events("ada")] == ["view"] * 4 + ["purchase"]
         assert client.delete_events("ada", type="view").deleted == 4
         assert [event.value for event in client.export_user("ada").events] == [3]
+
+
+def test_a_merge_neither_loses_rows_nor_undoes_deletions(server):
+    guest = VIEW | {"user": "guest"}
+    server.post("/events", [VIEW | {"item": "up"}, guest, dismissal := guest | {"type": "dismiss"}])
+    server.call("DELETE", "/events", user="ada")
+    server.call("DELETE", "/events", user="guest", type="dismiss")
+    server.post("/users/merge", {"from": "guest", "into": "ada"})
+    assert server.post("/events", dismissal)["still_deleted"] == 1
+    assert stored(server) == [("ada", "alien", "view")]
+
+
+def test_people_who_share_a_browser_keep_their_own_events(server):
+    rows = []
+    for person in "ada", "ben":
+        server.post("/users", {"user": person})
+        rows.append(VIEW | {"user": "cookie", "item": f"for {person}", "timestamp": datetime.now(UTC).isoformat()})
+        server.post("/users/merge", {"from": "cookie", "into": person})
+    assert server.post("/events", rows)["created"] == 2
+    assert stored(server) == [("ada", "for ada", "view"), ("ben", "for ben", "view")]
+
+
+def test_a_deleted_event_from_the_future_stays_deleted_when_its_time_has_come(server, monkeypatch):
+    server.post("/events", ahead := VIEW | {"timestamp": (datetime.now(UTC) + timedelta(hours=9)).isoformat()})
+    server.call("DELETE", "/users/ada")
+    later = clock.now() + 10 * 3600 * clock.SECOND
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert server.post("/events", ahead)["still_deleted"] == 1

@@ -6,6 +6,7 @@ import polars as pl
 
 from penchant import limits
 from penchant.errors import Invalid
+from penchant.files import names
 from penchant.files.inference.numbers import Numbers
 from penchant.files.inference.times import Times
 from penchant.files.staging import Check, StagedFile, time_checks
@@ -37,7 +38,7 @@ def check(staged: StagedFile, known_types: Collection[str], arrived: int, now: i
     if "list_id" in fields:
         unfit = (pl.col("list_id").str.len_bytes() > limits.ID_BYTES) | pl.col("list_id").str.contains("\0")
         checks.append((unfit, fields["list_id"], f"is not an id of up to {limits.ID_BYTES} bytes"))
-    is_anonymous = pl.col(FAULT).is_null() & _names_nobody(fields["user"])
+    is_anonymous = pl.col(FAULT).is_null() & _names_nobody(fields["user"], "list_id" in fields)
 
     first = arrived - staged.table.last_line()
     for chunk in staged.chunks():
@@ -54,9 +55,14 @@ def check(staged: StagedFile, known_types: Collection[str], arrived: int, now: i
     if summary.rows and summary.anonymous == summary.rows:
         raise Invalid(f"no row names a user in {fields['user'].name}; pass --columns user=COLUMN")
     wanted = set[str]()
+    is_money = names.meaning(fields["value"].name, "events")[1] == 1 if "value" in fields else "price" in fields
 
     def distinct(bucket: pl.DataFrame) -> pl.DataFrame:
         dated = bucket.with_columns(pl.col("time").fill_null(pl.col(LINE).cast(pl.Int64) + first), value="total")
+        if is_money:  # the lines of one order add up
+            dated = dated.with_columns(
+                pl.when(pl.col("value").is_not_null()).then(pl.col("value").sum().over(_KEY).round(9))
+            )
         last = dated.select(COLUMNS).unique(_KEY, keep="last", maintain_order=True)
         summary.replaced += bucket.height - last.height
         wanted.update(last["type"].unique())
@@ -66,9 +72,9 @@ def check(staged: StagedFile, known_types: Collection[str], arrived: int, now: i
     return staged.spooled(map(distinct, staged.buckets("user", "item", LINE if times is None else "time")))
 
 
-def _names_nobody(user: Column) -> pl.Expr:
-    """Among ids that are all numbers, `NULL` and the like are no ids either."""
-    if user.every(user.matches(r"^-?\d+(\.0)?$")):
+def _names_nobody(user: Column, is_export: bool) -> pl.Expr:
+    """`NULL` and the like are no ids either, except in JSON, Parquet and Penchant's own exports."""
+    if not (is_export or user.table.typed):
         return user.text.is_null()
     return user.cell.fill_null("").is_in(["", STRING] if user.table.typed else [""])
 
@@ -79,6 +85,9 @@ def _type(staged: StagedFile) -> tuple[pl.Expr, list[Check]]:
     is_order = "quantity" in staged.fields
     if column and given:
         raise Invalid(f"--type is for a file without types; to ignore this one's, pass --columns skip={column.name}")
+    if column and is_order and names.normalised(column.name) == "type" and not staged.options.columns:
+        fix = f"pass --columns type={column.name} if it is the event's, or else --columns skip={column.name}"
+        raise Invalid(f"in order lines, {column.name} may be the type of the product; {fix}")
     if column:
         name = pl.col("type")
         unfit = (name.fill_null("") == "") | (name.str.len_bytes() > limits.TYPE_BYTES) | name.str.contains("\0")

@@ -134,11 +134,10 @@ def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int, restore: 
     return written
 
 
-def _write_events(conn: Connection, part: pl.DataFrame, arrived: int, restore: bool) -> Written:
+def _write_events(conn: Connection, part: pl.DataFrame, restore: bool, **_: int) -> Written:
+    """They have their times already."""
     user, item, kind, times, value, list_id = map(pl.Series.to_list, part)
-    return stored_events.write(conn, [stored_events.Batch(user, item, kind, times, value, list_id, arrived, restore)])[
-        0
-    ]
+    return stored_events.write(conn, [stored_events.Batch(user, item, kind, times, value, list_id, restore)])[0]
 
 
 def _write_catalogue(conn: Connection, part: pl.DataFrame, arrived: int, staged: StagedFile) -> Written:

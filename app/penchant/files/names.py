@@ -59,10 +59,11 @@ FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
     "events": {
         "user": (*_USER, "sessionid session visitid"),
         "item": (*_ITEM, _TITLES, "title"),
-        "type": (f"type {_compounds(_ACTS, 'type name')}", _ACTS),
+        "type": (_compounds(_ACTS, "type name"), f"type {_ACTS}"),
         "timestamp": (
-            _TIMES[0],
-            f"{_TIMES[1]} {_compounds(_OCCASIONS, 'date datetime timestamp')} occurredat",
+            f"{_TIMES[0]} {_compounds(_OCCASIONS, 'timestamp')}",
+            f"{_TIMES[1]} {_compounds(_OCCASIONS, 'datetime time')} occurredat",
+            _compounds(_OCCASIONS, "date"),
             *_TIMES[2:],
         ),
         "value": ("value eventvalue", "amount revenue total", "duration seconds dwelltime watchtime"),

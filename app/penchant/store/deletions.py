@@ -1,47 +1,70 @@
-"""Tombstones: they keep a retry or an old file from bringing back what was deleted.
+"""Tombstones: they keep a retry or an old file from bringing back what was deleted, or a visitor who was merged.
 
-Every deletion runs under `Database.write_alone`, so a write sees either all of it or none of it.
+Deletions and merges run under `Database.write_alone`, so a write sees either all of one or none of it.
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from penchant import clock
+from penchant.schemas.events import DISMISS
 from penchant.store import tables
 from penchant.store.sql import among
-from penchant.store.tables import deletions, state
+from penchant.store.tables import deletions, event_types, events, merges, state
 
 WHOLE = 0
 Parts = Callable[[int], Iterable[str]]  # for a row, the names of the deletions within its user that would cover it
 
 
+def events_part(item: str | None, kind: str | None = None, time: int | None = None) -> str:
+    """Names a user's events of an item, a type or a moment. Their rating of an item goes by the item's id."""
+    return f"\0{item or ''}\0{kind or ''}\0{time or ''}"
+
+
 def record(conn: Connection, user: str | None = None, item: str | None = None, part: str | None = None) -> None:
     """Notes the deletion of an item, of a user, or of the `part` of a user's rows with that name."""
+    digest, now = _digests(conn), clock.now()
+    if user and not part:  # it covers the earlier ones
+        conn.execute(delete(deletions).where(deletions.c.subject == digest(user, None), deletions.c.deleted_at <= now))
+    _put(conn, digest(user, item), digest(user, part) if part else WHOLE, now)
+
+
+def record_future_events(conn: Connection, *which: ColumnElement[bool]) -> None:
+    """For events that are about to be deleted. One that is dated after its deletion needs a tombstone of its own."""
+    found = select(tables.users.c.id, tables.items.c.id, event_types.c.name, events.c.occurred_at)
+    found = found.join_from(events, tables.users).join(tables.items).where(*which, events.c.occurred_at > clock.now())
     digest = _digests(conn)
-    key = {"subject": digest(user, item), "part": digest(user, part) if part else WHOLE}
-    replaced = delete(deletions).where(deletions.c.subject == key["subject"])
-    conn.execute(replaced.where(deletions.c.part == key["part"]) if part else replaced)
+    for user, item, kind, time in conn.execute(
+        found.outerjoin(event_types, event_types.c.key == events.c.type_key)
+    ).all():
+        _put(conn, digest(user, None), digest(user, events_part(item, kind or DISMISS, time)), time)
+
+
+def record_merge(conn: Connection, visitor: str, visitor_key: int | None, user_key: int) -> None:
+    """Those who were merged into the visitor follow them."""
+    conn.execute(update(merges).where(merges.c.user_key == visitor_key).values(user_key=user_key))
     now = clock.now()
-    conn.execute(insert(deletions).values(**key, deleted_at=now))
-    conn.execute(update(state).where(state.c.deleted_at.is_(None) | (state.c.deleted_at < now)).values(deleted_at=now))
+    conn.execute(insert(merges).values(visitor=_digests(conn)(visitor, None), merged_at=now, user_key=user_key))
+    _note_time(conn, now)
 
 
-def record_merge(conn: Connection, visitor: str, visitor_key: int, user_key: int) -> None:
-    """For a visitor whose deletion has been recorded. Those who were merged into that visitor follow."""
-    theirs = (deletions.c.subject == _digests(conn)(visitor, None)) | (deletions.c.merged_into == visitor_key)
-    conn.execute(update(deletions).where(theirs).values(merged_into=user_key))
-
-
-def successors(conn: Connection, users: Sequence[str], times: Sequence[int]) -> list[str]:
-    """Each row's user, or for a late row of a merged visitor, the user whom that visitor became."""
-    digest = _digests(conn)
-    names = {digest(user, None): user for user in set(users)}
-    merged = select(*deletions.c["subject", "deleted_at"], tables.users.c.id).where(among(deletions.c.subject, "all"))
-    found = conn.execute(merged.join(tables.users, tables.users.c.key == deletions.c.merged_into), {"all": names})
-    merges = {names[row.subject]: (row.deleted_at, row.id) for row in found}
-    return [merges[u][1] if u in merges and time <= merges[u][0] else u for u, time in zip(users, times, strict=True)]
+def owners(
+    conn: Connection, users: Sequence[str], items: Sequence[str], times: Sequence[int], restore: bool, parts: Parts
+) -> dict[int, str]:
+    """The user of each row that may be stored, by position. A merged visitor's old rows belong to whom they became."""
+    gone, merged = covered(conn, users, items, times, restore, parts), _merges(conn, set(users))
+    names = list(users)
+    for row, user in enumerate(users if merged else ()):
+        successor = next((into for time, into in merged.get(user, ()) if times[row] <= time), user)
+        if successor is None and not restore:
+            gone.add(row)
+        names[row] = successor or user
+    if names != list(users):
+        gone |= covered(conn, names, items, times, restore, parts)
+    return {row: name for row, name in enumerate(names) if row not in gone}
 
 
 def covered(
@@ -57,24 +80,49 @@ def covered(
     With `restore`, those deletions are forgotten instead, and no row is covered.
     """
     digest = _digests(conn)
-    of_user = {user: digest(user, None) for user in set(users)}
-    of_item = {item: digest(None, item) for item in set(items)}
-    wanted = select(*deletions.c["subject", "part", "deleted_at"])
-    wanted = wanted.where(among(deletions.c.subject, "subjects"), deletions.c.deleted_at >= min(times))
+    of_user, of_item = {user: digest(user, None) for user in set(users)}, {i: digest(None, i) for i in set(items)}
+    wanted = select(deletions).where(among(deletions.c.subject, "subjects"), deletions.c.deleted_at >= min(times))
     found = conn.execute(wanted, {"subjects": [*of_user.values(), *of_item.values()]})
-    deleted_at = {(subject, part): time for subject, part, time in found}
+    if not (deleted_at := {(subject, part): time for subject, part, time in found}):
+        return set()
     subjects = {subject for subject, _ in deleted_at}
-
-    hits = [(row, (of_item[item], WHOLE)) for row, item in enumerate(items) if subjects and of_item[item] in subjects]
-    for row, user in enumerate(users if subjects else ()):
+    hits = [(row, (of_item[item], WHOLE)) for row, item in enumerate(items) if of_item[item] in subjects]
+    for row, user in enumerate(users):
         if (subject := of_user[user]) in subjects:
             hits += [(row, (subject, WHOLE)), *((row, (subject, digest(user, part))) for part in parts(row))]
     hits = [(row, key) for row, key in hits if key in deleted_at and times[row] <= deleted_at[key]]
     if not restore:
         return {row for row, _ in hits}
-    for subject, part in {key for _, key in hits}:
-        conn.execute(delete(deletions).where(deletions.c.subject == subject, deletions.c.part == part))
+    for key in {key for _, key in hits}:
+        _forget(conn, *key)
     return set()
+
+
+def _merges(conn: Connection, visitors: set[str]) -> dict[str, list[tuple[int, str | None]]]:
+    """Each one's merges, the oldest first: the time, and the user, or None if they have been deleted."""
+    digest = _digests(conn)
+    names = {digest(visitor, None): visitor for visitor in visitors}
+    wanted = select(merges, tables.users.c.id).outerjoin(tables.users, tables.users.c.key == merges.c.user_key)
+    found = defaultdict(list)
+    for row in conn.execute(wanted.where(among(merges.c.visitor, "all")).order_by(merges.c.merged_at), {"all": names}):
+        found[names[row.visitor]].append((row.merged_at, row.id))
+    return found
+
+
+def _put(conn: Connection, subject: int, part: int, time: int) -> None:
+    _forget(conn, subject, part)
+    conn.execute(insert(deletions).values(subject=subject, part=part, deleted_at=time))
+    _note_time(conn, time)
+
+
+def _forget(conn: Connection, subject: int, part: int) -> None:
+    conn.execute(delete(deletions).where(deletions.c.subject == subject, deletions.c.part == part))
+
+
+def _note_time(conn: Connection, time: int) -> None:
+    conn.execute(
+        update(state).where(state.c.deleted_at.is_(None) | (state.c.deleted_at < time)).values(deleted_at=time)
+    )
 
 
 def _digests(conn: Connection) -> Callable[[str | None, str | None], int]:

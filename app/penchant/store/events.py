@@ -12,7 +12,7 @@ from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.schemas.events import DISMISS, Event, Events, EventsQuery, EventsRemoval, NewEvent
 from penchant.schemas.fields import Written
-from penchant.store import arrivals, deletions, items, paging, state, tables, users
+from penchant.store import deletions, items, paging, state, tables, users
 from penchant.store.sql import Prepared, among, insert_columns, paired
 from penchant.store.state import Totals
 from penchant.store.tables import event_types, events
@@ -44,7 +44,6 @@ class Batch(NamedTuple):
     times: Sequence[int]
     values: Sequence[float | None]
     list_ids: Sequence[str | None]
-    arrived: int
     restore: bool = False  # whether to undo the deletions that stand in their way
 
     @classmethod
@@ -59,7 +58,6 @@ class Batch(NamedTuple):
             [clock.to_micros(row.timestamp) if row.timestamp else t for row, t in zip(posted, undated, strict=True)],
             [row.value for row in posted],
             [row.list_id for row in posted],
-            now,
             restore,
         )
 
@@ -79,17 +77,25 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     """Stores the batches in order."""
     last_deletion = state.read(conn).deleted_at
     kept = [_not_deleted(conn, batch, last_deletion) for batch in batches]
-    type_keys = _ensure_types(conn, set(chain.from_iterable(batch.types for batch in kept)))
-    item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in kept)))
-    known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in kept)))
-    moments = {(known[u], t) for batch in kept for u, t in zip(batch.users, batch.times, strict=True) if u in known}
+    written = store(conn, kept)
+    for counts, whole, rest in zip(written, batches, kept, strict=True):
+        counts.still_deleted = len(whole.users) - len(rest.users)
+    return written
+
+
+def store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
+    """`write`, for rows that no deletion applies to."""
+    type_keys = _ensure_types(conn, set(chain.from_iterable(batch.types for batch in batches)))
+    item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
+    known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
+    moments = {(known[u], t) for batch in batches for u, t in zip(batch.users, batch.times, strict=True) if u in known}
     found = _STORED(conn, moments=to_json(moments).decode()) if moments else ()
     stored: dict[Key, Details] = {
         (user, time, item, kind): (value, shown) for user, time, item, kind, value, shown in found
     }
 
     current, written = dict(stored), []
-    for batch, sent in zip(kept, batches, strict=True):
+    for batch in batches:
         keyed = (
             map(user_keys.get, batch.users),
             batch.times,
@@ -99,8 +105,7 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
         rows: dict[Any, Details] = dict(zip(zip(*keyed, strict=True), zip(*batch[4:6], strict=True), strict=True))
         repeated = rows.keys() & current.keys()
         created, updated = len(rows) - len(repeated), sum(rows[key] != current[key] for key in repeated)
-        unchanged, gone = len(batch.users) - created - updated, len(sent.users) - len(batch.users)
-        written.append(Written(created=created, updated=updated, unchanged=unchanged, still_deleted=gone))
+        written.append(Written(created=created, updated=updated, unchanged=len(batch.users) - created - updated))
         current |= rows
     created = _save(conn, current, stored)
     state.count(conn, Totals(users=len(user_keys) - len(known), items=new_items, events=created))
@@ -108,22 +113,17 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
 
 
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
-    """An event keeps a time in the future, which is part of its key. Its first arrival is what a deletion covers."""
-    dates: Any = arrivals.not_ahead(conn, batch.times, batch.arrived, batch.users, batch.items, batch.types)
-    if last_deletion is None or min(dates, default=last_deletion + 1) > last_deletion:
+    if last_deletion is None or min(batch.times, default=last_deletion + 1) > last_deletion:
         return batch
-    batch = batch._replace(users=deletions.successors(conn, batch.users, dates))
 
     def parts(row: int) -> list[str]:
-        return [_part(item, kind) for item in (None, batch.items[row]) for kind in (None, batch.types[row])]
+        wide = (
+            deletions.events_part(item, kind) for item in (None, batch.items[row]) for kind in (None, batch.types[row])
+        )
+        return [*wide, deletions.events_part(batch.items[row], batch.types[row], batch.times[row])]
 
-    gone = deletions.covered(conn, batch.users, batch.items, dates, batch.restore, parts)
-    rest: list[Any] = [[v for row, v in enumerate(column) if row not in gone] for column in batch[:6]] if gone else []
-    return Batch._make([*rest, *batch[6:]]) if gone else batch
-
-
-def _part(item: str | None, kind: str | None) -> str:
-    return f"\0{item or ''}\0{kind or ''}"
+    kept = deletions.owners(conn, batch.users, batch.items, batch.times, batch.restore, parts)
+    return Batch._make([list(kept.values()), *([column[row] for row in kept] for column in batch[1:6]), batch.restore])
 
 
 def _ensure_types(conn: Connection, names: set[str]) -> dict[str, int]:
@@ -162,9 +162,10 @@ def page(conn: Connection, query: EventsQuery) -> Events:
 
 def remove(conn: Connection, which: EventsRemoval) -> int:
     """For `write_alone`."""
-    if gone := conn.execute(delete(events).where(*_matching(conn, which))).rowcount:
+    deletions.record_future_events(conn, *(matching := _matching(conn, which)))
+    if gone := conn.execute(delete(events).where(*matching)).rowcount:
         users.touch(conn, {users.lock(conn, [which.user])[which.user]: -gone}, "events")
-        deletions.record(conn, which.user, part=_part(which.item, which.type))
+        deletions.record(conn, which.user, part=deletions.events_part(which.item, which.type))
         state.count(conn, Totals(events=-gone))
     return gone
 

@@ -92,6 +92,7 @@ def search(conn: Connection, text: str, most: int) -> list[Item]:
 def remove(conn: Connection, item: str, purge: bool) -> None:
     """For `write_alone`."""
     key = _row(conn, item).key
+    deletions.record_future_events(conn, events.c.item_key == key)
     gone: dict[str, int] = {}
     for table in ratings, events:
         of_item = table.c.item_key == key

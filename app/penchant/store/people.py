@@ -13,19 +13,21 @@ from penchant.store import deletions, edits, events, ratings, users
 
 
 def merge(conn: Connection, visitor: str, into: str) -> Moved:
-    """As if the visitor's rows had been posted for the user, whose own features win. For `write_alone`."""
+    """The newer rating wins, and the user's own features do. For `write_alone`."""
     if visitor == into:
         raise Invalid("`from` and `into` are the same user")
     if visitor not in (found := users.lock(conn, [visitor, into])):
+        if into in found:  # the visitor's first rows may still be on their way
+            deletions.record_merge(conn, visitor, None, found[into])
         return Moved()
     guest = users.get(conn, visitor)
     own = users.get(conn, into).features if into in found else {}
     users.write(conn, [NewUser(user=into, features=edits.merge_features(guest.features, own))])
     for rated in _ratings(conn, visitor):
-        ratings.write(conn, [ratings.Batch.of([NewRating.model_validate(dict(row, user=into)) for row in rated])])
+        ratings.store(conn, [ratings.Batch.of([NewRating.model_validate(dict(row, user=into)) for row in rated])])
     for done in _events(conn, visitor):
-        events.write(conn, [events.Batch.of([NewEvent.model_validate(dict(row, user=into)) for row in done])])
-    users.remove(conn, visitor)
+        events.store(conn, [events.Batch.of([NewEvent.model_validate(dict(row, user=into)) for row in done])])
+    users.drop(conn, found[visitor])
     deletions.record_merge(conn, visitor, found[visitor], users.lock(conn, [into])[into])
     return Moved(ratings=guest.ratings, events=guest.events)
 

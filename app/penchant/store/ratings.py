@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from sqlalchemy import BigInteger, Connection, and_, bindparam, delete, literal, select, update
 
@@ -62,7 +62,7 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written | Invalid]
     refusals = [_refusal(batch, now) for batch in batches]
     sent = [batch for batch, refusal in zip(batches, refusals, strict=True) if not refusal]
     kept = [_not_deleted(conn, _not_ahead(conn, batch), now.deleted_at) for batch in sent]
-    written = _store(conn, kept)
+    written = store(conn, kept)
     for counts, whole, rest in zip(written, sent, kept, strict=True):
         if rest is not whole:
             counts.still_deleted = len(whole.users) - len(rest.users)
@@ -78,14 +78,8 @@ def _not_ahead(conn: Connection, batch: Batch) -> Batch:
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
     if last_deletion is None or min(dates := batch.dates(), default=last_deletion + 1) > last_deletion:
         return batch
-    batch = batch._replace(users=deletions.successors(conn, batch.users, dates))
-    if not (
-        gone := deletions.covered(conn, batch.users, batch.items, dates, batch.restore, lambda row: [batch.items[row]])
-    ):
-        return batch
-    columns = zip(Batch._fields, batch[:5], strict=False)
-    rest: dict[str, Any] = {name: [v for row, v in enumerate(column) if row not in gone] for name, column in columns}
-    return batch._replace(**rest)
+    kept = deletions.owners(conn, batch.users, batch.items, dates, batch.restore, lambda row: [batch.items[row]])
+    return Batch._make([list(kept.values()), *([column[row] for row in kept] for column in batch[1:5]), *batch[5:]])
 
 
 def _refusal(batch: Batch, now: state.State) -> Invalid | None:
@@ -97,7 +91,8 @@ def _refusal(batch: Batch, now: state.State) -> Invalid | None:
     return None
 
 
-def _store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
+def store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
+    """`write`, for rows that need no checks."""
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
     known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
     rows = _keyed(batches, user_keys, item_keys)

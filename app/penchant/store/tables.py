@@ -48,7 +48,7 @@ state = Table(
     _required("revision", BigInteger),
     Column("active_version", Integer, ForeignKey("versions.version")),
     _required("pinned", Boolean),
-    Column("deleted_at", BigInteger),  # of the latest deletion; rows dated after it need no look-up in `deletions`
+    Column("deleted_at", BigInteger),  # the latest time in `deletions` and `merges`; later rows need no look-up
     Column("salt", Text),  # of the digests in `deletions`
     Column("artifact_store", JSON),  # where the servers look for versions
 )
@@ -139,11 +139,20 @@ deletions = Table(
     Column("subject", BigInteger, primary_key=True),  # the user or the item
     Column("part", BigInteger, primary_key=True),  # which of the user's rows, or 0 for the whole subject
     _required("deleted_at", BigInteger),
-    Column("merged_into", Integer, index=True),  # for a merged visitor, the key of the user who has their rows
     sqlite_with_rowid=False,
 )
 
-# When a file, or a row that is dated in the future, first arrived.
+# Which user has the rows that a visitor had up to a time. The user may have been deleted since.
+merges = Table(
+    "merges",
+    metadata,
+    Column("visitor", BigInteger, primary_key=True),  # a digest, as in `deletions`
+    Column("merged_at", BigInteger, primary_key=True),
+    _required("user_key", Integer, index=True),
+    sqlite_with_rowid=False,
+)
+
+# When a file, or a rating that is dated in the future, first arrived.
 arrivals = Table(
     "arrivals",
     metadata,

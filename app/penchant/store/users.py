@@ -91,10 +91,16 @@ def page(conn: Connection, query: Page) -> Users:
 def remove(conn: Connection, user: str) -> None:
     """For `write_alone`."""
     key = _row(conn, user).key
+    deletions.record(conn, user=user)
+    deletions.record_future_events(conn, events.c.user_key == key)
+    drop(conn, key)
+
+
+def drop(conn: Connection, key: int) -> None:
+    """Deletes the user's rows, and leaves no tombstone."""
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == key)).rowcount
     done = conn.execute(delete(events).where(events.c.user_key == key)).rowcount
     conn.execute(delete(users).where(users.c.key == key))
-    deletions.record(conn, user=user)
     state.count(conn, Totals(ratings=-gone, users=-1, changes=gone, events=-done))
 
 

@@ -33,7 +33,14 @@ def upgrade() -> None:
     op.create_index(
         "ix_events_dismissals", "events", ["user_key", "item_key"], sqlite_where=dismissals, postgresql_where=dismissals
     )
-    op.add_column("deletions", sa.Column("merged_into", sa.Integer()))
-    op.create_index("ix_deletions_merged_into", "deletions", ["merged_into"])
+    op.create_table(
+        "merges",
+        sa.Column("visitor", sa.BigInteger(), nullable=False),
+        sa.Column("merged_at", sa.BigInteger(), nullable=False),
+        sa.Column("user_key", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("visitor", "merged_at", name="pk_merges"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_merges_user_key", "merges", ["user_key"])
     for table in "users", "totals":
         op.add_column(table, sa.Column("events", sa.BigInteger(), nullable=False, server_default="0"))

@@ -12,6 +12,8 @@ from penchant.schemas.files import LOGS, ImportOptions, Kind
 
 _SKIP = ("", "-", "_", "skip")
 _ROW_NUMBERS = r"(Unnamed: \d+|__index_level.*)?$"  # the names under which pandas saves its index
+_LIKE_A_TIME = r"^(\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d\d|1\d{9}(\d{3}|\.\d+)?$)"
+_VISIT_IDS = ("anonymousid", "deviceid", "cookieid", "messageid")
 _ROW_IDS = ("id", "ratingid", "reviewid", "rowid", "orderid", "eventid", "sessionid", "transactionid", "recordid")
 
 
@@ -113,7 +115,7 @@ class Layout:
         self.fields = dict(zip(order, filled, strict=False))
         if self._kind == "ratings" and (doubt := _doubt_about_order(filled)):
             raise Invalid(f"the file has no header, and {doubt}")
-        if self._kind == "events" and (len(filled) > 4 or any(c.first(c.matches(r"^\d")) for c in filled[2:3])):
+        if self._kind == "events" and (len(filled) > 4 or any(c.first(c.matches(r"^\d|\d{4}")) for c in filled[2:3])):
             fix = "name the columns in order, as in --columns user,item,timestamp, with - for one to leave out"
             raise Invalid(f"the file has no header, and is not plainly user, item, type and timestamp; {fix}")
         worded = (column for column in filled[1:] if not column.every(is_number(column.text)))
@@ -140,6 +142,8 @@ class Layout:
                 fix = f"pass --columns {field}={one}" if one != other else "name every column in order with --columns"
                 raise Invalid(f"the columns {one!r} and {other!r} could each be the {field}; {fix}")
         if self._kind in LOGS:
+            if self._kind == "events" and "timestamp" not in self.fields:
+                self._find_unusual_time()
             self._find_time_of_day()
             self._find_unusual_id()
         elif by_name_alone and {"user", "item", "rating"} <= {_certain_field(column) for column in self._columns}:
@@ -147,11 +151,22 @@ class Layout:
             option = f"--columns {field}={self.fields[field].name}"
             raise Invalid(f"the file looks like ratings; leave out --kind, or else pass {option}")
 
+    def _find_unusual_time(self) -> None:
+        """Events without their times would be counted again by every later export of the same log."""
+        dated = [column for column in self._free() if column.every(column.matches(_LIKE_A_TIME))]
+        if len(dated) > 1:
+            one, other = dated[0].name, dated[1].name
+            raise Invalid(
+                f"the columns {one!r} and {other!r} could each be the timestamp; pass --columns timestamp={one}"
+            )
+        if dated:
+            self.fields["timestamp"] = dated[0]
+
     def _find_time_of_day(self) -> None:
         """For a file that has the date in one column, and the time in another."""
         if (dates := self.fields.get("timestamp")) and not _certain_field(dates):
             for column in self._free():
-                if names.normalised(column.name) == "time" and column.every(column.matches(CLOCK_ONLY)):
+                if names.normalised(column.name).endswith("time") and column.every(column.matches(CLOCK_ONLY)):
                     self.fields["time of day"] = column
 
     def _find_unusual_id(self) -> None:
@@ -159,7 +174,9 @@ class Layout:
         missing = [(at, field) for at, field in enumerate(("user", "item")) if field not in self.fields]
         if len(missing) == 1 and (third := self.fields.get("rating" if self._kind == "ratings" else "type")):
             [(position, field)] = missing
-            unknown = [column for column in self._free() if names.normalised(column.name) not in ("", *_ROW_IDS)]
+            unknown = [
+                column for column in self._free() if names.normalised(column.name) not in ("", *_ROW_IDS, *_VISIT_IDS)
+            ]
             named = [column for column in unknown if re.search(r"([\W_]id|Id|ID)$", column.name)]
             placed = [column for column in unknown if column.position == position and third.position == 2]
             if len(likely := named or placed) == 1:
@@ -208,6 +225,8 @@ def _could_hold(column: Column, field: str, rank: int) -> bool:
     """Whether the values fit the name: `Time` may hold "Weekend", and `features` may be just one more feature."""
     if field == "timestamp" and rank:
         return bool(column.first(column.matches(r"\d") & ~column.matches(CLOCK_ONLY)))
+    if field == "value" and rank:
+        return not column.first(column.matches(CLOCK_ONLY))
     if field == "features" and rank:
         return bool(column.first(column.matches(r'^\{\s*"[^"]*"\s*:')))
     return field not in ("context", "features") or bool(column.first(column.matches(r"^\{")) or not column.first())

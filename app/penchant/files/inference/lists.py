@@ -118,8 +118,8 @@ def _are_lists(cells: Sequence[list[str]], separator: str, hint: str | None, sha
     if hint == "labels" and separator != SLASH:  # a slash is often part of a label, as in Hip-Hop/Rap
         return True
     if hint == "people":  # `Tom Hanks, Tim Allen` is two, and `Hanks, Tom` is one
-        full_names = sum(all(" " in label for label in labels) for labels in several)
-        return separator in (SEMICOLON, LINE_BREAK) or 5 * full_names >= 4 * len(several)
+        full_names = sum(all(re.search(r" \S\S+$(?<!\b\w\.)", label) for label in labels) for labels in several)
+        return separator in (SEMICOLON, LINE_BREAK) or 3 * full_names >= len(several)
     if 2 * sum(not re.search(r"[^\W\d]", label) for label in parts) > len(parts):  # numbers and dates
         return False
     # A label can end a list or stand earlier in it. The parts of an address, a path or a name keep their places.

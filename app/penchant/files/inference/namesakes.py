@@ -7,8 +7,8 @@ import polars as pl
 from penchant.errors import Invalid
 from penchant.files.table import Column, quoted
 
-# An id is the item's, and not the rating's, if it varies within at most this share of the repeated titles. With few of
-# those, any variation is asked about. Higher values ask about more files.
+# A column is about the item, not the rating, if it varies within at most this share of the repeated titles. With
+# few of those, any variation is asked about. Higher values ask about more files.
 VARYING_SHARE, FEW_REPEATS = 0.5, 10
 ONE_TITLE = 0.9  # the share of a column's values that must each go with one title, for it to be an id
 _DETAIL = (
@@ -16,7 +16,8 @@ _DETAIL = (
 )
 _ID = r"((^|[\W_])(?i:id|key|code|ref|no|number)|Id|ID|(?i:ur[il]|slug|link))$"
 _OF_THE_ROW = (
-    r"(?i)order|review|comment|rating|row|record|transaction|session|event|invoice|feedback|^Unnamed|^__index|^$"
+    r"(?i)order|review|comment|rating|row|record|transaction|session|event|invoice|feedback"
+    r"|zip|post|phone|^Unnamed|^__index|^$"
 )
 _CODE = r"^[A-Za-z]+[-_]?\d[\w-]*$"
 
@@ -27,9 +28,9 @@ def check(field: str, name: Column, others: list[Column]) -> None:
         return
     for other in others:
         if field == "item" and re.match(_DETAIL, other.name):
-            _refuse_any(
-                _varying(_pairs(name, other))[0], field, name, other, f"{field}={name.name},{field}={other.name}"
-            )
+            varying, repeated = _varying(_pairs(name, other))
+            if repeated < FEW_REPEATS or len(varying) <= VARYING_SHARE * repeated:
+                _refuse_any(varying, field, name, other, f"{field}={name.name},{field}={other.name}")
         elif _may_be_an_id(other):
             varying, repeated = _varying(pairs := _pairs(name, other))
             telling = repeated < FEW_REPEATS or len(varying) <= VARYING_SHARE * repeated

@@ -1,5 +1,6 @@
 """Reads timestamps as microseconds of Unix time. What one cell leaves open is settled by the rest of its column."""
 
+import calendar
 import re
 from datetime import date
 from functools import cached_property
@@ -98,6 +99,8 @@ class Times:
         places = [31 * month + day for month, day in order]
         end = order[max(range(len(order)), key=lambda at: (places[(at + 1) % len(order)] - places[at]) % 372)]
         year = today.year - (end >= (today.month, today.day))
+        while (2, 29) in order and not calendar.isleap(year - (end < (2, 29))):
+            year -= 1
         column.table.notes.append(
             f"{column.name} has no years, so the rows are taken to end on {year}-{end[0]:02}-{end[1]:02}"
         )
