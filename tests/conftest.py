@@ -33,12 +33,17 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def compiled_kernels(tmp_path_factory):
-    """In a parallel run, the first process compiles the kernels and the others load them from Numba's cache."""
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        with (tmp_path_factory.getbasetemp().parent / "kernels.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            warm_up_training()
-            warm_up_serving()
+    """In a parallel run, two processes compile the kernels, and the others load them from Numba's cache."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        for warm_up in (warm_up_training, warm_up_serving)[:: -1 if int(worker[2:]) % 2 else 1]:
+            with (tmp_path_factory.getbasetemp().parent / f"{warm_up.__name__}.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                warm_up()
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest come first, so that no core is left idle at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "scaling")
 
 
 @pytest.fixture(autouse=True)
