@@ -21,6 +21,7 @@ from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Pred
 from penchant.schemas.training import Job, Stats, Version, Versions
 
 Answer = TypeVar("Answer", bound=BaseModel)
+Paged = TypeVar("Paged", Ratings, Events)
 Id = str | int
 Fields = Mapping[str, Any]
 
@@ -90,22 +91,11 @@ class Client:
 
     def ratings(self, user: Id | None = None, item: Id | None = None) -> Iterator[Rating]:
         """Fetches pages as they are needed."""
-        cursor = None
-        while True:
-            page = self._call(Ratings, "GET", "/ratings", user=user, item=item, limit=self._batch_size, cursor=cursor)
-            yield from page.ratings
-            if not (cursor := page.next_cursor):
-                return
+        return (row for page in self._pages(Ratings, "/ratings", user=user, item=item) for row in page.ratings)
 
     def events(self, user: Id | None = None, item: Id | None = None, type: str | None = None) -> Iterator[Event]:
         """Fetches pages as they are needed."""
-        query: dict[str, Any] = {"user": user, "item": item, "type": type, "limit": self._batch_size}
-        while True:
-            page = self._call(Events, "GET", "/events", **query)
-            yield from page.events
-            if not page.next_cursor:
-                return
-            query["cursor"] = page.next_cursor
+        return (row for page in self._pages(Events, "/events", user=user, item=item, type=type) for row in page.events)
 
     def merge_users(self, visitor: Id, into: Id) -> Moved:
         return self._call(Moved, "POST", "/users/merge", to_json({"from": visitor, "into": into}))
@@ -178,6 +168,13 @@ class Client:
 
     def stats(self) -> Stats:
         return self._call(Stats, "GET", "/stats")
+
+    def _pages(self, kind: type[Paged], path: str, **query: Any) -> Iterator[Paged]:
+        cursor = None
+        while True:
+            yield (page := self._call(kind, "GET", path, limit=self._batch_size, cursor=cursor, **query))
+            if not (cursor := page.next_cursor):
+                return
 
     def _write(self, path: str, rows: Iterable[BaseModel], **query: Any) -> Written:
         answers = [self._call(Written, "POST", path, body, **query) for body in self._batches(rows)]

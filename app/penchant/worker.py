@@ -10,7 +10,7 @@ from penchant.artifacts import open_artifacts
 from penchant.errors import Conflict, Unavailable
 from penchant.settings import Settings
 from penchant.store import events, jobs
-from penchant.store.database import Database
+from penchant.store.database import GAP_SECONDS, Database
 from penchant.training import artifact_store
 from penchant.training.run import run
 from penchant.training.schedule import Schedule
@@ -38,7 +38,7 @@ def expire_events(db: Database, days: float) -> None:
     last_user: int | None = 0
     while last_user is not None:
         last_user = db.write(events.expire, before, last_user)
-        time.sleep(0.005)  # SQLite's other writers poll for the lock
+        time.sleep(GAP_SECONDS)
 
 
 def work(settings: Settings, db: Database) -> None:

@@ -21,13 +21,12 @@ from penchant.schemas.files import LOGS, ImportOptions, ImportSummary, Kind
 from penchant.store import arrivals, bulk, deletions, edits, items, state, users
 from penchant.store import events as stored_events
 from penchant.store import ratings as stored_ratings
-from penchant.store.database import Database
+from penchant.store.database import GAP_SECONDS, Database
 
 # The rows of one transaction: more is quicker, but others wait.
 PART_ROWS = {"ratings": 100_000, "events": 100_000, "items": 5000, "users": 10_000}
 SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import
 SHARED_SECONDS = 2  # how long transactions stay that short after someone else's write
-PAUSE_SECONDS = 0.005  # SQLite's other writers poll for the lock, and would miss a shorter gap
 
 
 def import_file(
@@ -122,7 +121,7 @@ def _store(
             done, left_at = done + part.height, left
             for outcome, count in written:
                 setattr(summary, outcome, getattr(summary, outcome) + count)
-            time.sleep(PAUSE_SECONDS)
+            time.sleep(GAP_SECONDS)
 
 
 def _write_ratings(conn: Connection, part: pl.DataFrame, arrived: int, restore: bool) -> Written:
@@ -153,7 +152,7 @@ def _write_catalogue(conn: Connection, part: pl.DataFrame, arrived: int, staged:
     else:
         users.lock(conn, list(posted))
     packed = staged.fields.get("features")
-    if (staged.extras or packed) and not (packed and names.normalised(packed.name) != "labels"):
+    if (names.normalised(packed.name) == "labels") if packed else staged.extras:
         objects = tuple(f"{name}." for name, extra in staged.extras.items() if extra.may_hold_objects)
         for name, stored in bulk.stored(conn, kind, "features", posted).items():
             emptied = dict.fromkeys(key for key in stored if key in staged.extras or key.startswith(objects))

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 Work = Callable[Concatenate[Connection, Arguments], Result]
 
 WAIT_SECONDS = 30
+GAP_SECONDS = 0.005  # between a series of writes: SQLite's other writers poll for the lock, and would miss less
 ATTEMPTS = 10
 PAUSE_SECONDS = 0.002  # before the second attempt, and growing, so that two rivals do not collide again
 # PostgreSQL's codes for a lost race: foreign key, unique key, serialisation, deadlock.

@@ -187,12 +187,5 @@ def expire(conn: Connection, before: int, after_key: int) -> int | None:
 
 
 def _matching(conn: Connection, which: EventsQuery | EventsRemoval) -> list[ColumnElement[bool]]:
-    conditions = [
-        column == select(table.c.key).where(table.c.id == name).correlate(None).scalar_subquery()
-        for table, column, name in (
-            (tables.users, events.c.user_key, which.user),
-            (tables.items, events.c.item_key, which.item),
-        )
-        if name is not None
-    ]
+    conditions = tables.of_user_and_item(events, which.user, which.item)
     return conditions if which.type is None else [*conditions, events.c.type_key == types(conn).get(which.type, -1)]

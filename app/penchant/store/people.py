@@ -1,15 +1,19 @@
 """What concerns all of one person's rows: merging a visitor into a user, and their export."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from sqlalchemy import Connection
 
 from penchant import limits
 from penchant.errors import Invalid
 from penchant.schemas.catalogue import NewUser
-from penchant.schemas.events import Event, EventsQuery, Moved, NewEvent, PersonalData
-from penchant.schemas.ratings import NewRating, Rating, RatingsQuery
+from penchant.schemas.events import Events, EventsQuery, Moved, NewEvent, PersonalData
+from penchant.schemas.ratings import NewRating, Ratings, RatingsQuery
 from penchant.store import deletions, edits, events, ratings, users
+
+Query = TypeVar("Query", RatingsQuery, EventsQuery)
+Answer = TypeVar("Answer", Ratings, Events)
 
 
 def merge(conn: Connection, visitor: str, into: str) -> Moved:
@@ -23,10 +27,12 @@ def merge(conn: Connection, visitor: str, into: str) -> Moved:
     guest = users.get(conn, visitor)
     own = users.get(conn, into).features if into in found else {}
     users.write(conn, [NewUser(user=into, features=edits.merge_features(guest.features, own))])
-    for rated in _ratings(conn, visitor):
-        ratings.store(conn, [ratings.Batch.of([NewRating.model_validate(dict(row, user=into)) for row in rated])])
-    for done in _events(conn, visitor):
-        events.store(conn, [events.Batch.of([NewEvent.model_validate(dict(row, user=into)) for row in done])])
+    for rated in _pages(conn, ratings.page, RatingsQuery(user=visitor)):
+        ratings.store(
+            conn, [ratings.Batch.of([NewRating.model_validate(dict(row, user=into)) for row in rated.ratings])]
+        )
+    for done in _pages(conn, events.page, EventsQuery(user=visitor)):
+        events.store(conn, [events.Batch.of([NewEvent.model_validate(dict(row, user=into)) for row in done.events])])
     users.drop(conn, found[visitor])
     deletions.record_merge(conn, visitor, found[visitor], users.lock(conn, [into])[into])
     return Moved(ratings=guest.ratings, events=guest.events)
@@ -36,22 +42,13 @@ def personal_data(conn: Connection, user: str) -> PersonalData:
     return PersonalData(
         user=user,
         features=users.get(conn, user).features,
-        ratings=[row for page in _ratings(conn, user) for row in page],
-        events=[row for page in _events(conn, user) for row in page],
+        ratings=[row for page in _pages(conn, ratings.page, RatingsQuery(user=user)) for row in page.ratings],
+        events=[row for page in _pages(conn, events.page, EventsQuery(user=user)) for row in page.events],
     )
 
 
-def _ratings(conn: Connection, user: str) -> Iterator[list[Rating]]:
+def _pages(conn: Connection, fetch: Callable[[Connection, Query], Answer], query: Query) -> Iterator[Answer]:
     cursor: str | None = ""
     while cursor is not None:
-        page = ratings.page(conn, RatingsQuery(user=user, limit=limits.PAGE, cursor=cursor))
-        yield page.ratings
-        cursor = page.next_cursor
-
-
-def _events(conn: Connection, user: str) -> Iterator[list[Event]]:
-    cursor: str | None = ""
-    while cursor is not None:
-        page = events.page(conn, EventsQuery(user=user, limit=limits.PAGE, cursor=cursor))
-        yield page.events
+        yield (page := fetch(conn, query.model_copy(update={"limit": limits.PAGE, "cursor": cursor})))
         cursor = page.next_cursor

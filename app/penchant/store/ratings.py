@@ -135,14 +135,7 @@ def _save(conn: Connection, merged: Merged) -> None:
 def page(conn: Connection, query: RatingsQuery) -> Ratings:
     found = select(ratings, tables.users.c.id.label("user"), tables.items.c.id.label("item"))
     found = found.join_from(ratings, tables.users).join(tables.items)
-    for table, column, name in (
-        (tables.users, ratings.c.user_key, query.user),
-        (tables.items, ratings.c.item_key, query.item),
-    ):
-        if name is not None:
-            found = found.where(
-                column == select(table.c.key).where(table.c.id == name).correlate(None).scalar_subquery()
-            )
+    found = found.where(*tables.of_user_and_item(ratings, query.user, query.item))
     rows, cursor = paging.fetch(conn, found, list(ratings.primary_key), query)
     shown = [
         Rating(

@@ -7,6 +7,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
     ForeignKey,
     Index,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    select,
     text,
 )
 
@@ -214,3 +216,12 @@ sign_ins = Table(
     _required("key_digest", Text),
     _required("expires_at", BigInteger),
 )
+
+
+def of_user_and_item(table: Table, user: str | None, item: str | None) -> list[ColumnElement[bool]]:
+    """The conditions for the ratings or events of this user and this item. None stands for any."""
+    return [
+        column == select(named.c.key).where(named.c.id == name).correlate(None).scalar_subquery()
+        for named, column, name in ((users, table.c.user_key, user), (items, table.c.item_key, item))
+        if name is not None
+    ]
