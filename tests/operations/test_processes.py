@@ -107,6 +107,7 @@ def test_counts_are_summed_over_the_processes_and_outlive_one(server, pair):
     assert [counts(http) for http in client_per_process(server, 2)] == [after, after]
 
 
+@pytest.mark.drill
 @pytest.mark.parametrize("processes", [1, 2])
 def test_sigterm_under_load_drops_no_request(sqlite_site, processes):
     server = sqlite_site.serve("--workers", processes, "--no-worker")
