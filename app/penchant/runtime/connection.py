@@ -73,9 +73,13 @@ class Connection(HttpToolsProtocol):
         self._watch()
 
     def shutdown(self) -> None:
-        """A connection that looks idle may have a request on its way, so it stays open for one more."""
-        self.retire(within=LINGER_SECONDS)
-        self.loop.call_later(LINGER_SECONDS, super().shutdown)
+        """A connection that looks idle may have a request on its way, so it stays open for one more.
+
+        It first serves on for as long, until the other processes have closed the port too. A client that reconnected
+        sooner could be accepted by the kernel and then reset, with its request unread.
+        """
+        self.loop.call_later(LINGER_SECONDS, self.retire, LINGER_SECONDS)
+        self.loop.call_later(2 * LINGER_SECONDS, super().shutdown)
 
     def _head_without_upgrade(self) -> bytes:
         """The parser skips the body of a request that offers another protocol, so it is given the request again."""
