@@ -10,12 +10,14 @@ from scipy.special import expit
 
 from penchant_models import Dataset
 from penchant_models.data import Ratings
+from penchant_models.fitting.fm.audience import Audience
+from penchant_models.fitting.fm.sampler import FmConfig, GibbsSampler
 from penchant_models.fitting.gaussian import draw_gaussians
 from penchant_models.fitting.svdpp import ImplicitFeedback
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.sgd import descend
 from penchant_models.parallel import Local, PartitionedCsr, PartitionedDataset
-from penchant_models.rating.model import FACTORS, FoldIn
+from penchant_models.rating.model import FACTORS, ITEM_BIAS, FoldIn
 from tests.models.planted import fitted, quick, world
 
 WIDTH = 32
@@ -32,6 +34,14 @@ def histories_of(power, table):
     users, items = PartitionedCsr.by_user_and_item(corpus.ratings, corpus.response, has_contexts=False)
     rated[data.ratings.users(), data.ratings.items] = 1
     return ImplicitFeedback(users.counts, items, power, table), rated / rated.sum(axis=1, keepdims=True) ** power
+
+
+def chain(data, sweeps, burn_in=0):
+    corpus = PartitionedDataset.of(data)
+    sampler = GibbsSampler(corpus, corpus.ratings, FmConfig(rank=WIDTH - 2, burn_in=burn_in, seed=0))
+    for _ in range(sweeps):
+        sampler.step()
+    return sampler
 
 
 def numeric_gradient(loss, at, step=1e-5):
@@ -131,6 +141,59 @@ def test_the_feature_sampler_has_the_closed_form_posterior():
     covariance = np.linalg.inv(design.T @ design + 2 * np.eye(12))
     np.testing.assert_allclose(table.mean(axis=1), covariance @ (design.T @ values), atol=0.035)
     np.testing.assert_allclose(np.cov(table), covariance, atol=0.025)
+
+
+def test_a_sample_is_the_same_after_a_shift_and_a_rotation_that_change_no_score():
+    sampler = chain(world().data(), 20)
+    users, items = sampler.users.vectors(), sampler.items.vectors()  # the chain's own arrays
+    users[:, ITEM_BIAS] = 1
+    before, change = sampler._sample(), np.eye(WIDTH)
+    change[FACTORS, FACTORS] = np.linalg.qr(normal(0, WIDTH - 2, WIDTH - 2))[0]
+    change[ITEM_BIAS, FACTORS] = normal(1, WIDTH - 2)
+    users[:], items[:] = users @ change, items @ np.linalg.inv(change).T
+    np.testing.assert_allclose(sampler._sample()["items"], before["items"], atol=1e-3)
+
+
+def test_the_users_align_a_sample_whose_items_cannot():
+    sampler = chain(world().data(), 20)
+    users = sampler.sums["users"] / sampler.kept
+    turn = np.eye(WIDTH, dtype=np.float32)
+    turn[FACTORS, FACTORS] = np.linalg.qr(normal(0, WIDTH - 2, WIDTH - 2))[0]
+    rotation = sampler._rotation(users @ turn, np.zeros_like(sampler.items.vectors()))
+    np.testing.assert_allclose(users @ turn @ rotation, users, atol=1e-3)
+
+
+def test_the_factor_on_the_items_biases_does_not_drift():
+    assert chain(world().data(), 50).model().user_side.base[ITEM_BIAS] == pytest.approx(1)
+
+
+def test_the_length_of_a_history_says_nothing_about_taste():
+    sampler = chain(world().data(), 30)
+    np.testing.assert_allclose(sampler.items.counts @ sampler.model().implicit[:, FACTORS], 0, atol=0.01)
+
+
+def test_useless_attributes_fade_out():
+    features = {str(item): {"shelf": "abcd"[item % 4]} for item in range(80)}
+    items = chain(world().data(item_features=features), 200).items
+    assert np.square(items.table[:4, FACTORS]).mean() < 0.005
+
+
+def test_one_rater_says_less_about_an_item_than_many_do():
+    rows = [*world().rows, *((str(user), f"rare {user}", 3) for user in range(100))]
+    items = chain(Dataset.from_rows(rows), 10).items
+    told = np.zeros_like(items.vectors())
+    items.implicit.add_to(told)
+    assert told[items.counts == 1, FACTORS].var() < told[items.counts > 1, FACTORS].var() / 4
+
+
+@pytest.mark.parametrize("size", [2, 60])
+def test_items_with_the_same_kind_of_raters_have_like_audiences(size):
+    random = np.random.default_rng(0)
+    rows = [(user, item, 3) for user in range(200) for item in range(user % 2, size, 2) if random.random() < 0.5]
+    data = Dataset.from_rows(rows)
+    ratings, kinds = PartitionedDataset.of(data).ratings, np.array([int(item) % 2 for item in data.items.ids])
+    places = Audience(ratings, 0).features(ratings)[:, 1:]
+    assert np.mean((places @ places.T > 0) == (kinds[:, None] == kinds)) > 0.99
 
 
 def test_the_serving_scorer_equals_the_naive_double_sum():

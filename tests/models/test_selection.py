@@ -9,11 +9,19 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from penchant_models import Dataset, ModelError, Params, fit
+from penchant_models import Dataset, ModelError, Params, TrainConfig, fit
 from penchant_models.data import IdMap, Ratings, Scale
 from penchant_models.evaluation import splits
 from penchant_models.recommender import Recommender
+from penchant_models.training import search
 from tests.models.planted import ALGORITHMS, fitted, predict_all, quick, rmse, world
+
+
+def test_fm_tries_a_low_rank_only_when_asked_to():
+    def ranks(**config):
+        return [recipe.params["rank"] for recipe in search.recipes("fm", TrainConfig(**config))]
+
+    assert (ranks(), ranks(effort="thorough"), ranks(params=Params(rank=4))) == ([30], [30, 62], [4])
 
 
 def test_the_leaderboard_compares_everything_and_the_best_is_served():

@@ -76,7 +76,8 @@ def recipes(algorithm: Algorithm, config: TrainConfig) -> list[Recipe]:
     if algorithm == "baseline":
         return [Recipe(baseline.BaselineTrainer, {}, "rounds", baseline.ROUNDS)]
     if algorithm == "fm":
-        return [_fm_recipe(params, budget, rank) for rank in ranks]
+        # The sampler shrinks the factors that it does not need, so a lower rank is not worth the time to try.
+        return [_fm_recipe(params, budget, rank) for rank in ranks if rank >= ranks[0]]
     usual, *others = budget.regularizations if params.regularization is None else (params.regularization,)
     grid = [(rank, usual) for rank in ranks] + [(ranks[0], other) for other in others]
     return [_pmf_recipe(params, budget, algorithm == "cpmf", *choice) for choice in grid]
@@ -108,7 +109,7 @@ def train(trainer: Trainer, steps: int, tick: Tick) -> RatingModel:
 
 def _fm_recipe(params: Params, budget: Budget, rank: int) -> Recipe:
     sweeps, chosen = params.sweeps or budget.sweeps, params.sweeps is None
-    config = FmConfig(rank=rank, burn_in=sweeps // 8, seed=params.seed)
+    config = FmConfig(rank=rank, burn_in=sweeps // 4, seed=params.seed)
     return Recipe(
         partial(GibbsSampler, config=config), config.model_dump(), "sweeps", sweeps, chosen, 2 if chosen else 1
     )

@@ -10,10 +10,9 @@ from penchant_models.data import Csr, Features, Floats
 from penchant_models.data.arrays import row_numbers
 from penchant_models.data.features import Encoder
 from penchant_models.fitting.base import free_columns
-from penchant_models.fitting.fm.side import Side, draw_precision
+from penchant_models.fitting.fm.side import Side, draw_pooled_precision
 from penchant_models.fitting.fm.side_part import SidePart
 from penchant_models.fitting.gaussian import Seed
-from penchant_models.fitting.svdpp import column_squares
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import ContextState, FeatureRatings, SideState
 from penchant_models.kernels.simd import aligned
@@ -49,7 +48,7 @@ class Contexts:
             move = feature, row.copy(), change
             row += change
         self.context_rows = self.parts[0].compute(_ContextPart.moved, move)
-        self.precisions = draw_precision(len(self.table), column_squares(self.table), random)
+        self.precisions = draw_pooled_precision(self.table, self.precisions, items.rank, random)
 
 
 Move = tuple[int, Floats, Floats] | None  # a feature, its row, and what is added to that

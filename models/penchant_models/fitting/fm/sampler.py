@@ -13,6 +13,7 @@ from penchant_models.config import Frozen
 from penchant_models.data import Floats, Longs, Ratings
 from penchant_models.data.features import Encoder
 from penchant_models.fitting.base import history_settings, principal_axes
+from penchant_models.fitting.fm.audience import Audience
 from penchant_models.fitting.fm.contexts import Contexts
 from penchant_models.fitting.fm.side import HISTORY_POWER, NOISE_SHAPE, Side
 from penchant_models.parallel import PartitionedCsr, PartitionedDataset, PartitionedRatings
@@ -22,7 +23,8 @@ from penchant_models.rating.model import FACTORS, ITEM_BIAS, USER_BIAS, Embeddin
 
 LEAST_USERS = 5  # that must share a feature for it to be used, so that an artifact describes no one person
 MOST_CONTEXT_LABELS = 200  # each is a step of its own in a sweep, so more slows training
-ANCHORS = 1000  # the most rated items, on which samples are aligned: more is steadier, and slower
+ANCHORS = 3000  # the most rated items and busiest users, on which samples are aligned: more is steadier, and slower
+USER_WEIGHT = 4.0  # of the users in that, against 1 for the items: more suits noisy ratings, less suits clear ones
 
 
 class FmConfig(Frozen):
@@ -44,7 +46,7 @@ class GibbsSampler:
         self.users = Side(*people, len(data.items), USER_BIAS, rank, (config.seed, 0))
         self.items = Side(*things, ratings.n_users, ITEM_BIAS, rank, (config.seed, 1))
         self.contexts = Contexts(self.context_encoder, ratings.context_table, rank, len(self.users.base))
-        self.sweep = 0
+        self.audience, self.sweep = Audience(ratings, config.seed), 0
         self._learn_from(ratings)
 
     def move_to(self, ratings: PartitionedRatings) -> None:
@@ -57,11 +59,11 @@ class GibbsSampler:
         has_contexts = len(self.context_encoder) > 0
         users, items = PartitionedCsr.by_user_and_item(ratings, self.response, has_contexts)
         self.users.move_to(users, items)
-        self.items.move_to(items, users)
+        self.items.move_to(items, users, self.audience.features(ratings))
         if has_contexts:
             self.contexts.move_to(self.users)
         self.item_shares = (self.items.counts / len(ratings)).astype(np.float32)
-        self.anchors = np.argsort(-self.items.counts, kind="stable")[:ANCHORS]
+        self.anchors = {"users": _anchors(self.users.counts), "items": _anchors(self.items.counts)}
         self.first_kept = self.sweep + (self.config.burn_in // 5 if self.sweep else self.config.burn_in)
         self.kept, self.sums = 0, dict[str, Floats]()
 
@@ -80,52 +82,82 @@ class GibbsSampler:
 
     def model(self) -> RatingModel:
         mean = {name: total / np.float32(self.kept) for name, total in self.sums.items()} or self._sample()
-        means = self.users.means() @ self._rotation(self.items.vectors())
+        means = self.users.means() @ self._rotation(self._centred_anchors()[0], self.items.vectors())
         # A newcomer's prior mean is as unsure as the implicit vectors that make it up.
         unsure = mean["implicit squares"] - self._over_ratings(np.square(mean["implicit"]))
         around_mean = mean["variance"] + np.maximum(unsure, 0)
+        # What all the implicit vectors share would add up with the length of a history, and give a newcomer the taste
+        # of those who never rate much. Every user gets the usual amount of it instead.
+        shared, counts = self._over_ratings(mean["implicit"]), self.users.counts
+        shared[: FACTORS.start] = 0
+        usual = float(np.average(counts ** (1 - HISTORY_POWER), weights=counts))
         noise = {"noise": mean["noise"].item(), "noise_weight": 2 * NOISE_SHAPE}
         return self.builder.model(
             mean["items"],
             np.maximum(mean["item squares"] - np.square(mean["items"]), 0),
             self.items.counts,
-            user_side=Embedding(self.user_encoder, mean["attributes"], mean["base"]),
+            user_side=Embedding(self.user_encoder, mean["attributes"], mean["base"] + usual * shared),
             user_variances=(around_mean, np.maximum(means.var(axis=0) - unsure, 0)),
             context_side=Embedding(self.context_encoder, mean["contexts"], np.zeros_like(mean["base"])),
-            implicit=mean["implicit"],
+            implicit=mean["implicit"] - shared,
             settings=history_settings(self.users.counts, HISTORY_POWER).model_copy(update=noise),
             response=self.response,
         )
 
     def _sample(self) -> dict[str, Floats]:
         users, items = self.users, self.items.vectors()
-        rotation = self._rotation(items)
-        items, implicit = items @ rotation, users.implicit.table() @ rotation
+        anchors, shift = self._centred_anchors()
+        rotation = self._rotation(anchors, items)
+        for_users, for_items = rotation - shift @ rotation, rotation + shift.T @ rotation
+        contexts = self.contexts.table @ rotation
+        contexts[:, USER_BIAS] += self.contexts.table @ shift[ITEM_BIAS]
+        items, implicit = items @ for_items, users.implicit.table() @ for_users
         return {
+            "users": anchors @ rotation,
             "items": items,
             "item squares": np.square(items),
-            "attributes": users.table @ rotation,
+            "attributes": users.table @ for_users,
             "implicit": implicit,
             "implicit squares": self._over_ratings(np.square(implicit)),
-            "base": users.base @ rotation,
+            "base": users.base @ for_users,
             "variance": users.moving / users.precision @ np.square(rotation),
             "noise": np.array([users.noise], np.float32),
-            "contexts": self.contexts.table @ rotation,
+            "contexts": contexts,
         }
 
-    def _rotation(self, items: Floats) -> Floats:
+    def _centred_anchors(self) -> tuple[Floats, Floats]:
+        """The anchor users, moved so that their factors have a mean of zero, and the matrix S for that: x − xS.
+
+        Adding one vector to every user's factors changes no score if the items' biases make up for it, as y + ySᵀ do.
+        Left in the samples, that freedom would count as doubt about those biases.
+        """
+        rows, shares = self.anchors["users"]
+        users, shift = self.users.take(rows), np.zeros((len(self.users.base),) * 2, np.float32)
+        shift[ITEM_BIAS, FACTORS] = shares @ users[:, FACTORS]
+        return users - users @ shift, shift
+
+    def _rotation(self, users: Floats, items: Floats) -> Floats:
         """Factors are defined only up to a rotation, so each sample is aligned with the running mean (Procrustes)
-        before it is averaged. Otherwise the mean would shrink and the variances would swell."""
+        before it is averaged. Otherwise the mean would shrink and the variances would swell. Both sides are matched,
+        because a weak factor is hard to recognise in the items alone."""
         if not self.kept:
             return principal_axes(self.users.vectors(), self.users.counts, self.config.rank)
         rotation, factors = np.eye(len(self.users.base), dtype=np.float32), slice(FACTORS.start, self.users.free[1])
-        weighted = items[self.anchors, factors] * self.item_shares[self.anchors, None]
-        left, _, right = np.linalg.svd(weighted.T @ self.sums["items"][self.anchors, factors])
+        (_, user_shares), (rows, item_shares) = self.anchors["users"], self.anchors["items"]
+        overlap = USER_WEIGHT * (users.T * user_shares) @ self.sums["users"]
+        overlap += (items[rows].T * item_shares) @ self.sums["items"][rows]
+        left, _, right = np.linalg.svd(overlap[factors, factors])
         rotation[factors, factors] = left @ right
         return rotation
 
     def _over_ratings(self, by_item: Floats) -> Floats:
         return np.asarray(self.item_shares @ by_item)
+
+
+def _anchors(counts: Longs) -> tuple[Longs, Floats]:
+    """The rows with the most ratings, and their shares of those."""
+    rows = np.sort(np.argsort(-counts, kind="stable")[:ANCHORS])
+    return rows, (counts[rows] / counts[rows].sum()).astype(np.float32)
 
 
 def _context_encoder(ratings: PartitionedRatings) -> Encoder:

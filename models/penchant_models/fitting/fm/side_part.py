@@ -5,14 +5,14 @@ from operator import attrgetter, getitem
 
 import numpy as np
 
-from penchant_models.data import Floats
+from penchant_models.data import Floats, Longs
 from penchant_models.fitting.gaussian import Seed, draw_gaussians
 from penchant_models.kernels import gibbs
 from penchant_models.kernels.gibbs import ContextState, CsrRatings, RowDraws, RowPrior, SideState
 from penchant_models.parallel import Handle, shards
 from penchant_models.parallel.csr import ROW_WORK, gathered
 
-RELAXATION = 0.4  # 0 is plain Gibbs sampling; nearer 1 the chain moves further each sweep, but its variances mix slowly
+RELAXATION = 0.6  # 0 is plain Gibbs sampling; nearer 1 the chain moves further each sweep, but its variances mix slowly
 
 
 @dataclass
@@ -46,6 +46,11 @@ class SidePart:
 
         shards.run(draw, shards.split(offsets, ROW_WORK))
         return self.weights
+
+    def take(self, rows: Longs) -> Floats:
+        """The vectors of those `rows` of the whole side that this part holds."""
+        own = rows[(self.span.start <= rows) & (rows < self.span.stop)] - self.span.start
+        return np.asarray(self.vectors[own])
 
     def residuals(self) -> Floats:
         """Vectors minus prior means. To save memory they overwrite the means, which `restore_means` works out again."""
