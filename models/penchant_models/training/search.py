@@ -21,7 +21,7 @@ from penchant_models.report import Point
 
 CHECKS = 6  # points on a learning curve: more can stop sooner, but each costs a pass over the sample
 PILOT = 3  # a setting that is behind at this point is dropped: earlier saves time, and loses slow starters
-WORTHWHILE = 4e-4  # the least gain in standardised squared error for which training goes on; less runs longer
+WORTHWHILE = 6e-4  # the least gain in standardised squared error for which training goes on; less runs longer
 
 
 class Budget(NamedTuple):
