@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import accuracy, cluster, fitting, growth, importing, peers, ranking, routes, serving
 from benchmarks.data import generate, split, write
-from penchant.files.evaluating import dataset
+from penchant.files.evaluating import rating_dataset
 from penchant.schemas.files import ImportOptions
 from penchant_models.data import Dataset, Ratings
 from tests.support import postgres
@@ -30,7 +30,7 @@ class Bench(ExitStack):
     @cached_property
     def data(self) -> Dataset:
         with self.file.open("rb") as source:
-            return dataset(source, ImportOptions())[0]
+            return rating_dataset(source, ImportOptions())[0]
 
     @cached_property
     def parts(self) -> tuple[Dataset, Ratings]:

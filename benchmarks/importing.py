@@ -13,7 +13,7 @@ import psycopg
 from sqlalchemy import make_url
 
 from benchmarks.report import row, table
-from penchant.files.evaluating import dataset
+from penchant.files.evaluating import rating_dataset
 from penchant.schemas.files import ImportOptions
 from penchant_models.data import Dataset
 from tests.support.server import Site
@@ -25,7 +25,7 @@ Rows = list[tuple[int, int, str, float, int, int]]
 def run(ratings_file: Path, postgres_url: str | None) -> None:
     """Databases are created beside the one that `postgres_url` names, and dropped. The best round counts."""
     with ratings_file.open("rb") as source:
-        data, _ = dataset(source, ImportOptions())
+        data, _ = rating_dataset(source, ImportOptions())
     ratings = data.ratings
     columns = (ratings.users() + 1).tolist(), (ratings.items + 1).tolist(), ratings.values.tolist()
     now = time.time_ns() // 1000

@@ -17,6 +17,7 @@ from penchant.schemas.catalogue import Item, NewItem, NewUser, User
 from penchant.schemas.events import Event, Events, Moved, NewEvent, PersonalData
 from penchant.schemas.fields import Deleted, Written, check_id
 from penchant.schemas.ratings import NewRating, Rating, Ratings
+from penchant.schemas.service import StoredSettings
 from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Predictions, Recommendations
 from penchant.schemas.training import Job, Stats, Version, Versions
 
@@ -138,7 +139,7 @@ class Client:
         return Predictions(model_version=version, predictions=predictions)
 
     def recommend(self, user: Id | None = None, n: int = 10, **options: Any) -> Recommendations:
-        """`options` are those of `POST /recommend`, such as `where`, `ratings` and `users`."""
+        """`options` are those of `POST /recommend`, such as `where`, `events` and `users`."""
         return self._call(Recommendations, "POST", "/recommend", to_json({"user": user, "n": n, **options}))
 
     def similar(self, item: Id, n: int = 10, **query: Any) -> Neighbours:
@@ -146,6 +147,17 @@ class Client:
 
     def onboard(self, user: Id, n: int = 10, **query: Any) -> Recommendations:
         return self._call(Recommendations, "GET", f"/onboard/{_in_path(user)}", n=n, **query)
+
+    def onboard_visitor(self, n: int = 10, **options: Any) -> Recommendations:
+        """`options` are those of `POST /onboard`, such as `ratings` and `events`."""
+        return self._call(Recommendations, "POST", "/onboard", to_json({"n": n, **options}))
+
+    def settings(self) -> StoredSettings:
+        return self._call(StoredSettings, "GET", "/settings")
+
+    def change_settings(self, **change: Any) -> StoredSettings:
+        """`change` is `goal`, `rating_min` and `rating_max`."""
+        return self._call(StoredSettings, "PATCH", "/settings", to_json(change))
 
     def train(self, *, wait: bool = True, **request: Any) -> Job:
         """`request` is that of `POST /train`. A job that is waited for and does not succeed raises."""

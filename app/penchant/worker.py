@@ -9,7 +9,7 @@ from penchant import clock, logs
 from penchant.artifacts import open_artifacts
 from penchant.errors import Conflict, Unavailable
 from penchant.settings import Settings
-from penchant.store import events, jobs
+from penchant.store import events, feed, jobs
 from penchant.store.database import GAP_SECONDS, Database
 from penchant.training import artifact_store
 from penchant.training.run import run
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 OUTAGE_SECONDS = 2
 HEARTBEAT_SECONDS = 5
-EXPIRY_SECONDS = 3600  # between passes over all the users' old events
+EXPIRY_SECONDS = 3600  # between passes over old events and the feed
 
 
 def run_next(settings: Settings, db: Database) -> bool:
@@ -46,8 +46,10 @@ def work(settings: Settings, db: Database) -> None:
     expire_at = 0.0
     while True:
         try:
-            if settings.event_days and time.monotonic() >= expire_at:
-                expire_events(db, settings.event_days)
+            if time.monotonic() >= expire_at:
+                db.write(feed.expire)
+                if settings.event_days:
+                    expire_events(db, settings.event_days)
                 expire_at = time.monotonic() + EXPIRY_SECONDS
             if settings.auto_train and not db.peek(jobs.any_open) and schedule.due():
                 db.write(jobs.submit_if_idle)

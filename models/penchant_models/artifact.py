@@ -9,29 +9,33 @@ import json
 import mmap
 import os
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, get_type_hints
 
 import numpy as np
 from numpy.lib import format as npy
 
+from penchant_models import format_1
 from penchant_models.data import Csr, IdMap, Scale
 from penchant_models.data.arrays import read_only
 from penchant_models.data.features import Encoder
 from penchant_models.data.response import Response
 from penchant_models.errors import ArtifactError
-from penchant_models.kernels.affinity import Prior
 from penchant_models.kernels.history import Levels
 from penchant_models.ranking import Ranker
-from penchant_models.ranking.blend import Blend
+from penchant_models.ranking.network import Network
 from penchant_models.rating.link import Link
 from penchant_models.rating.model import Embedding, FoldIn, RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Report
 from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
+from penchant_models.retrieval.sequence import SequenceModel
+from penchant_models.retrieval.trends import Trends
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, ITEMS = "manifest.json", "items.json"
 
 
@@ -53,13 +57,15 @@ KEYS: dict[type, dict[str, str]] = {
     ),
     Response: _keys("low high mean deviation logistic"),
     Link: _keys("low high steps softness like_step like_softness reach"),
-    Ranker: _keys("content levels counts traits prior links=item_item settings=blend"),
-    ItemItem: _keys("head slots inward outward table=sparse"),
+    Ranker: _keys("types item_item sequences content trends counts traits network"),
+    ActionTypes: _keys("names levels liked is_goal worth counts"),
+    ItemItem: _keys("sparse mix head inward outward dense"),
+    SequenceModel: _keys("items embeddings biases first second"),
+    Trends: _keys("logs totals first clock"),
+    Network: _keys("inputs hidden outputs terms"),
     Content: _keys("encoder trained added rarity=idf"),
     Csr: _keys("starts columns values"),
     Levels: _keys("disliked accepted mean deviation"),
-    Prior: _keys("popularity appeal order"),
-    Blend: _keys("levels slopes traits liking matching"),
 }
 
 
@@ -103,23 +109,25 @@ def load(folder: Path | str) -> Recommender:
     """Reads the files into memory and verifies their checksums. The model needs the folder no longer."""
     folder = Path(folder)
     try:
-        body = _verified_manifest(folder)
+        found, body = _verified_manifest(folder)
         files = {name: _verified(folder, name, checksum) for name, checksum in body["checksums"].items()}
         models = {name: _build(RatingModel, model, files) for name, model in body["models"].items()}
         items = IdMap(json.loads(files[ITEMS][:]))
         report = Report.model_validate(body["report"])
-        return Recommender(items, models, body["algorithm"], _build(Ranker, body["ranker"], files), report)
+        build, stored = partial(_build, files=files), body["ranker"]
+        ranker = format_1.ranker(stored, build, models[body["algorithm"]]) if found == 1 else build(Ranker, stored)
+        return Recommender(items, models, body["algorithm"], ranker, report)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ArtifactError(f"the model in {folder} cannot be read: {error}") from error
 
 
-def _verified_manifest(folder: Path) -> Any:
+def _verified_manifest(folder: Path) -> tuple[int, Any]:
     body = json.loads((folder / MANIFEST).read_bytes())
-    if (found := body.pop("format", None)) != FORMAT:
+    if (found := body.pop("format", None)) not in range(1, FORMAT + 1):
         raise ArtifactError(f"the model in {folder} has format {found}, which needs a newer Penchant than this one")
     if body.pop("checksum", None) != _digest(body):
         raise ArtifactError(f"{folder / MANIFEST} is damaged: its checksum does not match")
-    return body
+    return found, body
 
 
 def _verified(folder: Path, name: str, checksum: str) -> mmap.mmap:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Algorithm = Literal["pmf", "cpmf", "fm", "baseline"]
 Choice = Literal["auto", "pmf", "cpmf", "fm"]
+Order = Literal["score", "rating", "trending", "newest"]
+Window = Literal["hour", "day", "week"]
 Effort = Literal["quick", "normal", "thorough"]
 
 

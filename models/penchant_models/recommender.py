@@ -7,15 +7,20 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data import Features, IdMap, Indices, Ratings, Scale
+from penchant_models.data import Actions, Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
+from penchant_models.kernels.history import Levels
 from penchant_models.lists import Query, onboarding, pipeline, similar
 from penchant_models.lists.explain import Influence, explain
+from penchant_models.parallel import shards
 from penchant_models.ranking import Ranked, Ranker, Taste, scoring
 from penchant_models.rating.biases import from_means
 from penchant_models.rating.model import SOURCES, RatingModel
 from penchant_models.rating.prediction import Pairs, Predictions, forecast, predictions
-from penchant_models.report import Report
+from penchant_models.report import RANKER, Report
+from penchant_models.retrieval.history import ActionTypes
+
+WORTH_SHARDING = 20_000  # actions; with fewer, threads cost more than they save
 
 
 class Prediction(NamedTuple):
@@ -29,31 +34,41 @@ class Prediction(NamedTuple):
 class Recommendation(NamedTuple):
     item: str
     score: float
-    rating: float
+    rating: float | None  # None without a rating model
     source: str
 
 
 @dataclass(frozen=True, repr=False)
 class Recommender:
-    """It knows items but no users: a user is whatever ratings and features are passed in."""
+    """It knows items but no users: a user is whatever ratings, events and features are passed in."""
 
     items: IdMap  # the trained ones, then the added ones
-    models: Mapping[str, RatingModel]
+    models: Mapping[str, RatingModel]  # none if there were no ratings to train on
     algorithm: str  # the one that answers
     ranker: Ranker
     report: Report
 
     @classmethod
-    def from_counts(cls, items: IdMap, counts: ArrayLike, means: ArrayLike, scale: Scale) -> Self:
+    def from_counts(
+        cls, items: IdMap, ratings: ArrayLike, means: ArrayLike, scale: Scale, events: ArrayLike = 0
+    ) -> Self:
         """What serves before the first training run: popular, well-rated items, by their counts and mean ratings."""
-        models = {"baseline": from_means(counts, means, scale)}
-        return cls(items, models, "baseline", Ranker.from_counts(counts), Report(algorithm="baseline"))
+        models = {"baseline": from_means(ratings, means, scale)} if np.any(ratings) or not np.any(events) else {}
+        algorithm = next(iter(models), RANKER)
+        ranker = Ranker.from_counts(np.add(ratings, events), ActionTypes.of_ratings(Levels(), sum(scale) / 2))
+        return cls(items, models, algorithm, ranker, Report(algorithm=algorithm))
 
     def __repr__(self) -> str:
         return f"<Recommender: {self.algorithm}, {len(self.items)} items>"
 
     @property
+    def rating_model(self) -> RatingModel | None:
+        return self.models.get(self.algorithm)
+
+    @property
     def model(self) -> RatingModel:
+        if not self.models:
+            raise ModelError("this version has no rating model, because it was trained on events alone")
         return self.models[self.algorithm]
 
     @property
@@ -66,12 +81,12 @@ class Recommender:
 
     @property
     def trained(self) -> int:
-        return len(self.model.vectors)
+        return self.ranker.trained
 
     def using(self, algorithm: str) -> Self:
         """The same version, answering with another of its models."""
         if algorithm not in self.models:
-            raise ModelError(f"this version has no {algorithm} model, only {', '.join(self.models)}")
+            raise ModelError(f"this version has no {algorithm} model, only {', '.join(self.models) or RANKER}")
         return replace(self, algorithm=algorithm)
 
     def with_items(self, features: Mapping[str, Features], *, reusing_ids: bool = False) -> Self:
@@ -106,12 +121,15 @@ class Recommender:
         features: Features | None = None,
         context: Features | None = None,
         exclude: Iterable[str] = (),
+        events: Sequence[tuple[str, str]] = (),
+        repeats: bool = False,
     ) -> list[Recommendation]:
-        """The best `n` unrated items for a user with these ratings, by item id."""
+        """The best `n` unrated items for a user with these ratings, by item id, and these (item, type) events."""
         excluded = self.items.find(exclude)
-        query = Query(n=n, exclude=excluded[excluded >= 0], context=context or {})
-        best = self.top([self.taste(self.history(ratings, features))], query)
-        rows = zip(self.items.at(best.items), best.scores.tolist(), best.ratings.tolist(), best.sources, strict=True)
+        query = Query(n=n, exclude=excluded[excluded >= 0], context=context or {}, repeats=repeats)
+        best = self.top([self.taste(self.history(ratings, features), self.events(events))], query)
+        predicted = best.ratings.tolist() if self.models else [None] * len(best.items)
+        rows = zip(self.items.at(best.items), best.scores.tolist(), predicted, best.sources, strict=True)
         return [Recommendation(item, score, rating, SOURCES[code]) for item, score, rating, code in rows]
 
     def predict_at(
@@ -129,31 +147,43 @@ class Recommender:
         """
         return predictions(self.model, forecast(self.model, ratings, Pairs.of(users, items, contexts), echo=echo))
 
-    def taste(self, ratings: Ratings) -> Taste:
-        """One user's fold-in, which can be cached for as long as their ratings and this object stay the same."""
-        return scoring.taste(self.ranker, self.model, ratings)
+    def taste(self, ratings: Ratings, events: Actions | None = None, dismissed: Indices | None = None) -> Taste:
+        """One user's fold-in, which can be cached for as long as their actions and this object stay the same."""
+        return scoring.taste(self.ranker, self.rating_model, ratings, events, dismissed)
 
     def top(self, tastes: Sequence[Taste], query: Query) -> Ranked:
-        return pipeline.top(self.ranker, self.model, tastes, query)
+        return pipeline.top(self.ranker, self.rating_model, tastes, query)
 
     def top_for_each(self, ratings: Ratings, query: Query) -> list[Ranked]:
-        return pipeline.top_for_each(self.ranker, self.model, ratings, query)
+        """What `top` gives each user of `ratings`, on every core."""
+
+        def lists_of(span: tuple[int, int]) -> list[Ranked]:
+            return [self.top([self.taste(ratings.of_users(user, user + 1))], query) for user in range(*span)]
+
+        spans = shards.split(ratings.offsets) if len(ratings) >= WORTH_SHARDING else [(0, ratings.n_users)]
+        return [page for block in shards.run(lists_of, spans) for page in block]
 
     def explain(self, taste: Taste, items: Indices, query: Query) -> list[list[Influence]]:
-        return explain(self.ranker, self.model, taste, items, query)
+        return explain(self.ranker, self.rating_model, taste, items, query)
 
     def similar_to(self, item: int, query: Query) -> Ranked:
-        return similar.similar_to(self.ranker, self.model, item, query)
+        return similar.similar_to(self.ranker, self.rating_model, item, query)
 
     def questions(self, taste: Taste, query: Query) -> Ranked:
-        return onboarding.questions(self.ranker, self.model, taste, query)
+        return onboarding.questions(self.ranker, self.rating_model, taste, query)
 
     def history(self, ratings: Mapping[str, float], features: Features | None = None) -> Ratings:
         """One user's ratings by item id, in the form that `taste` and `predict_at` take."""
         values = np.array(list(ratings.values()), np.float32)
         if not np.isfinite(values).all():
             raise ValueError("ratings must be finite numbers")
-        return Ratings.of_user(self.items.find(ratings), values, features)
+        user = Ratings.of_user(self.items.find(ratings), values, features)
+        return replace(user, times=user.times + self.ranker.trends.now)
+
+    def events(self, events: Sequence[tuple[str, str]]) -> Actions:
+        """One user's (item, type) events, oldest first and all just now, in the form that `taste` takes."""
+        items, types = self.items.find(item for item, _ in events), self.ranker.types.find(kind for _, kind in events)
+        return Actions.of_events([0] * len(items), items, types, self.ranker.trends.now + 1 + np.arange(len(items)), 1)
 
 
 def warm_up_serving() -> None:
@@ -161,8 +191,8 @@ def warm_up_serving() -> None:
     toy = Recommender.from_counts(IdMap(map(str, range(24))), range(24, 0, -1), [1, 2, 3, 4] * 6, Scale(0, 4))
     toy.predict({"0": 3}, ["1"])
     taste = toy.taste(toy.history({"0": 3}))
-    for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, diversity=0.5)):
+    for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, order="trending"), Query(n=2, diversity=0.5)):
         toy.explain(taste, toy.top([taste], query).items, query)
-    toy.top_for_each(taste.ratings, Query(n=1))  # its kernel runs only if there are more items than a first shortlist
+    toy.ranker.trends.moved(1).add([0], [1])
     toy.similar_to(0, Query(n=2))
     toy.questions(taste, Query(n=2))

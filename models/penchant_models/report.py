@@ -4,9 +4,12 @@ from pydantic import Field, JsonValue
 
 from penchant_models.config import Frozen
 
+RANKER = "ranker"  # the `algorithm` of a version that has no rating model
+LIST_BASELINES = ("popularity", "trending", "own history")
+
 
 class Metrics(Frozen):
-    """Figures on held-out ratings. One that does not apply to a model is None."""
+    """Figures on held-out data. One that does not apply to a model is None."""
 
     rmse: float | None = None
     mae: float | None = None
@@ -34,7 +37,7 @@ class Entry(Frozen):
 
 
 class Report(Frozen):
-    """The served model, and all that it was compared with. `metrics` is None with too few ratings to validate."""
+    """The served model, and all that it was compared with. `metrics` is None with too little data to validate."""
 
     algorithm: str
     params: dict[str, JsonValue] = {}

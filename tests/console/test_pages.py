@@ -25,7 +25,7 @@ def test_every_page_opens_with_no_data_with_one_rating_and_with_its_model(server
     paths = [*PAGES, "/console/user?id=ada", "/console/item?id=alien", "/console/item?id=dune"]
     assert "No model is live yet" in "".join(text(server, path) for path in paths)
     server.train()
-    assert "too few ratings" in "".join(text(server, path) for path in paths)
+    assert "too little data" in "".join(text(server, path) for path in paths)
 
 
 def test_models_shows_the_leaderboard_and_the_gate(trained):

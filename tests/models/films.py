@@ -3,9 +3,10 @@
 from functools import cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from penchant_models import Dataset, TrainConfig, fit
-from penchant_models.fitting.ranker.ranker_fit import fit_ranker
+from penchant_models.fitting.ranker.ranker_fit import action_types, fit_ranker
 from penchant_models.parallel import PartitionedDataset
 
 GENRES = ("horror", "comedy", "drama")
@@ -35,7 +36,7 @@ def trained(rows, scale=(1, 5), features=None):
 def ranker_of(data):
     """Untuned."""
     corpus = PartitionedDataset.of(data)
-    return fit_ranker(corpus, corpus.ratings)
+    return fit_ranker(corpus, corpus.actions, action_types(corpus))
 
 
 @cache
@@ -46,6 +47,13 @@ def films():
 
 def taste_of(recommender, ratings: dict[str, float]):
     return recommender.taste(recommender.history(ratings))
+
+
+def matrices(ranker):
+    """The sparse item-item weights as dense arrays: matrices × items × items."""
+    table, size = ranker.item_item.sparse, ranker.trained
+    dense = csr_array((table.values, table.columns, table.starts), (table.height, size)).toarray()
+    return dense.reshape(size, -1, size).swapaxes(0, 1)
 
 
 def names(recommender, ranked) -> list[str]:

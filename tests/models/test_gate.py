@@ -8,8 +8,10 @@ import pytest
 from penchant_models import Dataset
 from penchant_models.parallel import Handles, Local, PartitionedDataset
 from penchant_models.ranking import Ranker
+from penchant_models.ranking.network import Network
 from penchant_models.training import gate
 from tests.models.planted import fitted, quick, world
+from tests.models.shop import events, shop
 
 
 def judge_on(candidate, live, data, fresh):
@@ -46,8 +48,9 @@ def test_a_final_fit_that_went_wrong_after_validation_is_refused():
 
 
 def test_a_candidate_with_bad_lists_is_refused():
-    counts = np.bincount(world().data().ratings.items)
-    decision = judge(replace(fitted(), ranker=Ranker.from_counts((counts.max() / counts) ** 3)))
+    backwards = replace(Network.default(liking=-1), inputs=Network.default().inputs * np.float32([[1], [1], [-1]]))
+    validated = replace(fitted().replayed, ranker=replace(fitted().replayed.ranker, network=backwards))
+    decision = judge(replace(fitted(), replayed=validated))
     assert not decision.accepted
     assert "NDCG" in decision.reason
 
@@ -74,3 +77,40 @@ def test_twenty_honest_retrains_on_growing_data_are_all_accepted():
         assert decision.accepted, (size, decision.reason)
         live, seen = candidate, set(pairs)
     assert "the live version" in decision.reason
+
+
+def news(days, until=1.0):
+    """Each day brings 30 new items, half of them good, and 400 users each rate four of them during that day."""
+    random, rows = np.random.default_rng(0), []
+    for day in range(days):
+        for user in range(400):
+            for item in random.choice(30, 4, replace=False, p=np.arange(30, 0, -1) / 465):
+                stars = random.choice((4, 5) if item % 2 else (1, 2))
+                rows.append((str(user), f"{day}-{item}", stars, 86_400 * (day + random.random())))
+    return [row for row in rows if row[3] < 86_400 * (days - 1 + until)]
+
+
+def test_retrains_through_a_day_of_new_items_all_go_live():
+    live, seen = quick(Dataset.from_rows(news(10, 0.25))), 0.25
+    for until in (0.5, 0.75, 1.0):
+        data = Dataset.from_rows(news(10, until))
+        candidate = quick(data)
+        decision = judge_on(candidate, live, data, data.ratings.times >= 86_400e6 * (9 + seen))
+        assert decision.reason == "no worse than the baseline or the live version"
+        live, seen = candidate, until
+
+
+def test_lists_from_events_are_judged_against_the_live_version():
+    rows = sorted(events(), key=lambda row: row[3])
+    live, data = quick(Dataset.from_rows(events=rows[: len(rows) // 2]), "auto"), Dataset.from_rows(events=events())
+    nothing = np.empty(0, bool)
+    assert judge_on(shop(), live, data, nothing).reason == "no worse than the baseline or the live version"
+    crippled = replace(shop(), ranker=Ranker.from_counts(shop().ranker.counts[:-1], shop().ranker.types))
+    assert "the live version: NDCG" in judge_on(crippled, live, data, nothing).reason
+
+
+def test_small_logs_of_noise_are_not_refused():
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        data = Dataset.from_rows(events=[(*random.integers((230, 137)), "view") for _ in range(282)])
+        assert judge_on(quick(data, "auto"), None, data, np.empty(0, bool)).accepted, seed

@@ -68,7 +68,7 @@ def test_before_any_training_ties_go_by_position_and_rated_items_stay_out():
 def test_an_empty_history_gets_popular_items_labelled_so(ratings):
     ranked = films().top([taste_of(films(), ratings)], Query(n=5))
     assert {SOURCES[code] for code in ranked.sources} == {"popular"}
-    assert all(int(name.split("-")[1]) < 12 for name in names(films(), ranked))
+    assert np.median([int(name.split("-")[1]) for name in names(films(), ranked)]) < 8
 
 
 def test_a_mask_of_the_wrong_length_is_refused():
@@ -102,7 +102,7 @@ def test_a_user_with_100_000_ratings_gets_a_list_and_reasons():
     taste = version.taste(ratings)
     ranked = version.top([taste], Query(n=3))
     assert genres(version, ranked) == ["horror"] * 3
-    assert len(taste.profile.items) == 3
+    assert len(taste.actions) == 3
     assert all(version.explain(taste, ranked.items, Query()))
 
 

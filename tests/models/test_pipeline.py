@@ -1,129 +1,61 @@
-"""The list pipeline against a plain ranking of the whole catalogue, written from the documented formulas."""
+"""The promises of the list pipeline, under any options, with shortlists far shorter than the catalogue."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse import csr_array
 
-from penchant_models import Dataset
-from penchant_models.data import Ratings
-from penchant_models.fitting.ranker import item_item_fit
-from penchant_models.kernels.affinity import CHANNELS, MATRICES, RANKS
-from penchant_models.kernels.history import ENTHUSIASM, HIGHEST, SPANS
-from penchant_models.kernels.shortlists import AVERSE
-from penchant_models.lists import Query
-from penchant_models.ranking.scoring import AVERSION
-from penchant_models.ranking.top_k import VARIETY
-from penchant_models.rating.model import FACTORS
-from tests.models.films import ADDED, FEATURES, films, ranker_of, rows
+from penchant_models.data import Actions, Ratings
+from penchant_models.lists import Query, pipeline
+from penchant_models.ranking import Scorer
+from penchant_models.ranking.top_k import SHORTLIST
+from tests.models.films import ADDED, FEATURES, films, rows
 
 SIZE = len(FEATURES) + len(ADDED)
-CLOSE = {"rtol": 2e-4, "atol": 1e-9}
+EVERYTHING = np.arange(SIZE, dtype=np.int32)
 
 
-@cache
-def versions():
-    """The tuned ranker, and an untuned one with so few weights that a list walks them and does not sweep the items."""
+@pytest.fixture(scope="module", autouse=True)
+def short_shortlists():
+    films()
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("HEAD", "ROW", "LONGEST_ROW"):
-            patch.setattr(item_item_fit, name, 3)
-        thin = ranker_of(Dataset.from_rows(rows(), (1, 5)))
-    return films(), replace(films(), ranker=thin.with_items(list(ADDED.values())))
-
-
-def dense(table, width):
-    return csr_array((table.values, table.columns, table.starts), (table.height, width)).toarray()
-
-
-def unit(vectors):
-    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
-
-
-def channels(item_item):
-    trained = len(item_item.slots)
-    matrices = np.zeros((CHANNELS, SIZE, SIZE))
-    matrices[:MATRICES, :trained, :trained] = (
-        dense(item_item.sparse, trained).reshape(trained, MATRICES, -1).swapaxes(0, 1)
-    )
-    for matrix, rank in zip(matrices[MATRICES:], RANKS, strict=True):
-        matrix[np.ix_(item_item.head, item_item.head)] = item_item.inward[:, :rank] @ item_item.outward[:rank]
-    return matrices
-
-
-def history_weights(ranker, ratings):
-    """Channels × items, and popularity's share."""
-    levels = ranker.levels
-    kept = ratings.where((ratings.items >= 0) & (ratings.values > levels.disliked))
-    shares, weights = ranker.shares[len(kept)], np.zeros((CHANNELS, SIZE))
-    for item, value, time in zip(kept.items, kept.values, kept.times, strict=True):
-        ages = np.arange((kept.times > time).sum(), (kept.times >= time).sum())
-        fading = [np.exp(-ages / span).mean() for span in SPANS]
-        enthusiasm = np.exp(ENTHUSIASM * min((value - levels.mean) / levels.deviation, HIGHEST))
-        acceptance = min((value - levels.disliked) / (levels.accepted - levels.disliked), 1)
-        weights[:, item] += shares[:-1].reshape(CHANNELS, -1) @ np.outer(fading, [1, enthusiasm]).ravel() * acceptance
-    return weights, shares[-1]
-
-
-def directions(version):
-    """Every item's unit vector of factors, and of features."""
-    content = version.ranker.content
-    features = np.vstack([dense(table, len(content.idf)) for table in (content.trained, content.added)])
-    return unit(version.model.rows(np.arange(SIZE))[:, FACTORS]), features
-
-
-def scores_and_ratings(version, ratings, order):
-    ranker, model, blend = version.ranker, version.model, version.ranker.blend
-    raw = model.rows(np.arange(SIZE)) @ model.fold_in(ratings).vectors[0]
-    predicted = model.link.rating(raw)
-    if order == "rating":
-        return (predicted - 1) / 4, predicted
-    (weights, share), (factors, features) = history_weights(ranker, ratings), directions(version)
-    popularity, appeal = (part.take(range(SIZE), mode="clip") for part in ranker.prior[:2])
-    scores = appeal * (share * popularity + np.einsum("ci,cij->j", weights, channels(ranker.item_item)).clip(0))
-    scores *= model.link.likes(raw) ** blend.liking
-    if ranker.content:
-        scores *= np.exp(blend.matching * (features @ unit(weights.sum(axis=0) @ features) - 1))
-    disliked = ratings.items[(ratings.items >= 0) & (ratings.values <= ranker.levels.disliked)]
-    if len(disliked) > AVERSE * len(ratings):
-        strength = AVERSION * ((len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)) ** 2
-        scores *= np.exp(-strength * (factors @ factors[disliked].mean(axis=0)).clip(0))
-    return scores, predicted
-
-
-def brute_force(version, members, query):
-    """Every item's score, or NaN if it may not be listed, and its predicted rating."""
-    scores, predicted = np.array([scores_and_ratings(version, one, query.order) for one in members]).swapaxes(0, 1)
-    everything = np.arange(SIZE)
-    if len(members) > 1 and query.order == "score":
-        scores /= [[row[~np.isin(everything, one.items)].max()] for row, one in zip(scores, members, strict=True)]
-    combine = np.mean if query.group == "average" else np.min
-    scores, predicted = combine(scores, axis=0), combine(predicted, axis=0)
-    out = np.isin(everything, query.exclude) | (predicted < (query.min_rating or 0))
-    if not query.include_rated:
-        out |= np.isin(everything, np.concatenate([one.items for one in members]))
-    if query.allowed is not None:
-        out |= ~query.allowed
-    if query.candidates is not None:
-        out |= ~np.isin(everything, query.candidates)
-    return np.where(out, np.nan, scores * (1 if query.boost is None else query.boost)), predicted
+        patch.setattr(pipeline, "SHORTLIST", 12)
+        yield patch
 
 
 def drawn(make):
     return st.none() | st.integers(0, 1000).map(lambda seed: make(np.random.default_rng(seed)))
 
 
-def as_ratings(entries):
-    items, values, times = np.array(entries).reshape(-1, 3).T
-    return Ratings.from_columns(np.zeros(len(items)), items, values, times, [{}])
+def as_taste(ratings, events):
+    items, values, times = np.reshape(ratings, (-1, 3)).T
+    viewed = Actions.of_events([0] * len(events), events, [1] * len(events), range(len(events)), 1)
+    return films().taste(Ratings.from_columns(0 * items, items, values, times, [{}]), viewed)
+
+
+def passing(tastes, query):
+    out = np.isin(EVERYTHING, query.exclude)
+    for taste in tastes:
+        out |= np.isin(EVERYTHING, taste.ratings.items) & (not query.include_rated)
+        out |= np.isin(EVERYTHING, taste.events.items) & (not query.repeats)
+    if query.allowed is not None:
+        out |= ~query.allowed
+    if query.candidates is not None:
+        out |= ~np.isin(EVERYTHING, query.candidates)
+    predicted = [Scorer(films().ranker, films().model, taste, query).ratings(EVERYTHING) for taste in tastes]
+    predicted = np.mean(predicted, axis=0) if query.group == "average" else np.min(predicted, axis=0)
+    return ~out & (predicted >= (query.min_rating or 0)), predicted
 
 
 positions = st.lists(st.integers(-1, SIZE - 1), max_size=40).map(lambda items: np.array(items, np.int32))
 entries = st.tuples(st.integers(-1, SIZE - 1), st.integers(0, 6), st.integers(0, 4))
-histories = st.lists(entries, max_size=15, unique_by=lambda entry: entry[0]).map(as_ratings)
+people = st.builds(
+    as_taste,
+    st.lists(entries, max_size=15, unique_by=lambda entry: entry[0]),
+    st.lists(st.integers(-1, SIZE - 1), max_size=5),
+)
 queries = st.builds(
     Query,
     n=st.integers(1, 12),
@@ -133,8 +65,9 @@ queries = st.builds(
     exclude=positions,
     candidates=st.sampled_from([None, None, None, np.array([5, 5, -1, SIZE - 1, *range(30, 90, 2)], np.int32)]),
     include_rated=st.booleans(),
+    repeats=st.booleans(),
     min_rating=st.sampled_from([None, None, 2.5, 3.7]),
-    order=st.sampled_from(["score", "score", "score", "rating"]),
+    order=st.sampled_from(["score", "score", "score", "rating", "trending", "newest"]),
     diversity=st.sampled_from([0, 0, 0.3, 1]),
     group=st.sampled_from(["average", "least_misery"]),
 )
@@ -142,55 +75,65 @@ quickly = settings(max_examples=300, derandomize=True, deadline=None, database=N
 
 
 @quickly
-@given(
-    st.integers(0, 1),
-    st.lists(histories, min_size=1, max_size=1) | st.lists(histories, min_size=2, max_size=3),
-    queries,
-)
-def test_each_place_holds_the_best_item_left_in_the_whole_catalogue(which, members, query):
-    version = versions()[which]
-    tastes = [version.taste(one) for one in members]
-    whole = version.top(tastes, replace(query, offset=0, n=query.offset + query.n))
-    scores, predicted = brute_force(version, members, query)
-    assert len(whole.items) == min(query.offset + query.n, np.isfinite(scores).sum())
-    np.testing.assert_allclose(whole.ratings, predicted[whole.items], **CLOSE)
-
-    factors, features = directions(version)
-    alike = (factors @ factors.T).clip(0)
-    alike = (alike + features @ features.T) / 2 if version.ranker.content else alike
-    left = scores.copy()
-    for item, score in zip(whole.items, whole.scores, strict=True):
-        np.testing.assert_allclose([left[item], np.nanmax(left)], score, **CLOSE)
-        left = np.minimum(left, scores * np.exp(-VARIETY * query.diversity * alike[item]))
-        left[item] = np.nan
-    assert version.top(tastes, query).items.tolist() == whole.items[query.offset :].tolist()
+@given(st.lists(people, min_size=1, max_size=1) | st.lists(people, min_size=2, max_size=3), queries)
+def test_a_list_fills_with_distinct_items_that_qualify_in_falling_order(tastes, query):
+    whole = films().top(tastes, replace(query, offset=0, n=query.offset + query.n))
+    qualifying, predicted = passing(tastes, query)
+    assert len(set(whole.items)) == len(whole.items) == min(query.offset + query.n, qualifying.sum())
+    assert qualifying[whole.items].all()
+    assert (np.diff(whole.scores) <= 0).all()
+    np.testing.assert_allclose(whole.ratings, predicted[whole.items], rtol=1e-5)
+    assert films().top(tastes, query).items.tolist() == whole.items[query.offset :].tolist()
 
 
-@settings(quickly, max_examples=60)
-@given(st.integers(0, 1), histories, queries)
-def test_pages_neither_repeat_nor_skip(which, history, query):
-    version = versions()[which]
-    tastes = [version.taste(history)]
-    pages = [version.top(tastes, replace(query, offset=offset, n=7)).items for offset in range(0, 42, 7)]
-    assert np.concatenate(pages).tolist() == version.top(tastes, replace(query, offset=0, n=42)).items.tolist()
+@settings(quickly, max_examples=100)
+@given(people, queries)
+def test_pages_neither_repeat_nor_skip(taste, query):
+    pages = [films().top([taste], replace(query, offset=offset, n=7)).items for offset in range(0, 42, 7)]
+    assert np.concatenate(pages).tolist() == films().top([taste], replace(query, offset=0, n=42)).items.tolist()
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        Query(),
-        Query(n=4, offset=3, allowed=np.arange(SIZE) % 3 > 0, boost=np.linspace(1, 3, SIZE, dtype=np.float32)),
-        Query(allowed=np.arange(SIZE) < 12),
-        Query(n=SIZE),
-        Query(n=3, order="rating", diversity=0.5),
-    ],
-)
-def test_lists_for_many_users_equal_their_own(query):
-    version = films()
-    contrary = [(user, item, 6 - rating, time) for user, item, rating, time in rows(30) if int(user) % 3 == 0]
-    users, items, values, times = zip(*(row for row in rows(30) if int(row[0]) % 3), *contrary, strict=True)
-    ratings = Ratings.from_columns(list(map(int, users)), version.items.find(items), values, times, [{}] * 31)
+@quickly
+@given(people, queries, st.integers(0, 30), st.sampled_from([1.01, 2, 1000]))
+def test_a_boost_never_lowers_an_item(taste, query, place, factor):
+    query = replace(query, n=SIZE, offset=0, boost=None, diversity=0)
+    if place < len(before := films().top([taste], query).items.tolist()):
+        boost = np.where(before[place] == EVERYTHING, np.float32(factor), np.float32(1))
+        assert films().top([taste], replace(query, boost=boost)).items.tolist().index(before[place]) <= place
+
+
+@quickly
+@given(people, queries)
+def test_the_other_orders_are_exact(taste, query):
+    if query.order != "score":
+        query = replace(query, diversity=0)
+        scores = Scorer(films().ranker, films().model, taste, query).scores(EVERYTHING)
+        scores = (scores * (1 if query.boost is None else query.boost))[passing([taste], query)[0]]
+        expected = np.sort(scores)[::-1][query.offset :][: query.n]
+        np.testing.assert_allclose(films().top([taste], query).scores, expected, rtol=1e-4)
+
+
+@quickly
+@given(people)
+def test_an_item_scores_the_same_in_a_shortlist_and_alone(taste):
+    listed = films().top([taste], Query(n=5))
+    alone = [films().top([taste], Query(candidates=listed.items[at : at + 1])).scores[0] for at in range(5)]
+    np.testing.assert_allclose(alone, listed.scores, rtol=1e-5)
+
+
+def test_a_filter_or_a_boost_reaches_items_that_no_source_would_offer():
+    taste, blank = as_taste([(0, 5, 0)], []), films().items.positions["blank-new"]
+    assert films().top([taste], Query(allowed=blank == EVERYTHING)).items.tolist() == [blank]
+    boost = np.where(blank == EVERYTHING, np.float32(1e9), np.float32(1))
+    assert films().top([taste], Query(n=1, boost=boost)).items.tolist() == [blank]
+
+
+def test_lists_for_many_users_equal_their_own(short_shortlists):
+    short_shortlists.setattr("penchant_models.recommender.WORTH_SHARDING", 1)
+    version, query = films(), Query(n=SHORTLIST)
+    users, items, values, times = zip(*rows(900), strict=True)
+    ratings = Ratings.from_columns(list(map(int, users)), version.items.find(items), values, times, [{}] * 901)
     pages = version.top_for_each(ratings, query)
-    assert len(pages) == 31
-    for user, page in enumerate(pages):
-        np.testing.assert_equal(page, version.top([version.taste(ratings.of_users(user, user + 1))], query))
+    assert len(pages) == 901
+    for user in range(0, 901, 30):
+        np.testing.assert_equal(pages[user], version.top([version.taste(ratings.of_users(user, user + 1))], query))

@@ -1,25 +1,28 @@
-"""The ranker's fit and tuning against plain versions of their formulas."""
+"""The fits of the ranker's sources and network, against plain versions of their formulas."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
 from scipy.optimize import nnls
+from scipy.special import logsumexp
 
 from penchant_models import Dataset
-from penchant_models.data import IdMap, Ratings, Scale
+from penchant_models.data import Actions, IdMap, Ratings, Scale
 from penchant_models.evaluation import list_metrics
-from penchant_models.fitting.ranker import item_item_fit
-from penchant_models.fitting.ranker.likelihood import Example, Likelihood
+from penchant_models.evaluation.replay import Question
+from penchant_models.fitting.ranker import item_item_fit, network_fit, sequence_fit
+from penchant_models.kernels.affinity import AFTER, BEFORE, NEXT, REGRESSION, TOGETHER
+from penchant_models.kernels.embedding import POOLS
+from penchant_models.kernels.history import FADES, LANE_NAMES
+from penchant_models.kernels.learning import Chunks
+from penchant_models.kernels.shortlists import SIGNALS
 from penchant_models.lists import Query
-from penchant_models.ranking.blend import SIGNALS, TRAITS
-from penchant_models.retrieval.item_item import AFTER, BEFORE, REGRESSION, TOGETHER
-from tests.models.films import films, names, ranker_of, rows, taste_of, trained
+from tests.models.films import films, matrices, names, ranker_of, rows, trained
 
 
 def item_item_of(data):
-    items = np.arange(len(data.items), dtype=np.int32)
-    return ranker_of(data).item_item.between(items, items)
+    return matrices(ranker_of(data))
 
 
 def weights_of(data):
@@ -46,6 +49,14 @@ def test_the_regression_is_non_negative_ridge(monkeypatch, block):
     )
 
 
+def test_the_dense_matrix_is_ridge_on_all_the_other_items():
+    data = Dataset.from_rows(rows())
+    item_item, weights = ranker_of(data).item_item, weights_of(data)
+    gram = (weights.T @ weights)[np.ix_(item_item.head, item_item.head)]
+    ridge = np.diag(item_item_fit.EASE_RIDGE + item_item_fit.EASE_SHARE * gram.diagonal())
+    np.testing.assert_allclose(item_item.dense[1:, 0], np.linalg.solve((gram + ridge)[1:, 1:], gram[1:, 0]), atol=1e-5)
+
+
 def test_a_row_of_rates_keeps_its_largest_entries(monkeypatch):
     monkeypatch.setattr(item_item_fit, "ROW", 5)
     data = Dataset.from_rows(rows())
@@ -66,7 +77,7 @@ def series():
 def test_sequence_weights_follow_the_order_and_need_real_times():
     data = Dataset.from_rows(series())
     item_item, (before, item, after) = item_item_of(data), data.items.find(["6", "7", "8"])
-    assert (item_item[AFTER, item].argmax(), item_item[BEFORE, item].argmax()) == (after, before)
+    assert item_item[[AFTER, NEXT, BEFORE], item].argmax(axis=1).tolist() == [after, after, before]
     imported = [(str(user), str(user + n), 5) for user in range(20) for n in range(30)]
     assert not item_item_of(Dataset.from_rows(imported))[[AFTER, BEFORE]].any()
 
@@ -78,29 +89,72 @@ def test_tuning_learns_that_the_next_episode_comes_next():
         assert names(version, version.top([version.taste(ratings)], Query(n=1))) == [expected]
 
 
-def test_the_gradient_of_the_likelihood_matches_finite_differences():
+def assert_gradients(parameters, loss, random):
+    """Along a random direction for each table."""
+    for parameter in parameters:
+        gradient = parameter.gradients.sum(axis=0)
+        direction, start = random.normal(size=parameter.values.shape) + np.sign(gradient), parameter.values.copy()
+        losses = []
+        for sign in (1, -1, 0):
+            parameter.values[:] = start + sign * 1e-4 * direction
+            losses.append(loss())
+        assert (gradient * direction).sum() == pytest.approx((losses[0] - losses[1]) / 2e-4, rel=0.02)
+
+
+def test_the_gradient_of_the_network_matches_finite_differences():
     random = np.random.default_rng(0)
+    examples = [
+        network_fit.Example.of(
+            random.normal(1, 1, (size, SIGNALS)), -random.random((3, size), np.float32), np.arange(size) % 3 == 0
+        )
+        for size in (4, 9, 9, 6)
+    ]
+    trainer = network_fit.NetworkTrainer(examples, 0)
 
-    def example(items):
-        signals, factors = random.random((SIGNALS - 1, items)), random.normal(size=(TRAITS + 2, items))
-        signals[:, 0] = -1
-        return Example(random.integers(60), signals, random.random(items) + 5, factors, np.arange(items) % 3 == 0)
+    def loss():
+        total = 0
+        for signals, terms, wanted, _ in examples:
+            logits = trainer.network().logits((signals * network_fit.STEP).astype("f"), terms).astype(float)
+            total += wanted @ (logsumexp(logits) - logits + network_fit.NORMALISING * logsumexp(logits) ** 2)
+        return total / sum(example.wanted.sum() for example in examples)
 
-    likelihood = Likelihood([example(items) for items in (4, 9, 9, 6)])
-    point = random.normal(0, 0.3, 2 * SIGNALS + TRAITS + 4)
-    steps = 0.01 * np.eye(len(point))
-    slopes = [(likelihood(point + step)[0] - likelihood(point - step)[0]) / 0.02 for step in steps]
-    np.testing.assert_allclose(likelihood(point)[1], slopes, rtol=0.01, atol=1e-3)
+    trainer._descend(network_fit.Example.join(examples), evidence=1e12)
+    assert_gradients((trainer.linear, trainer.terms, trainer.hidden, trainer.outputs), loss, random)
+
+
+def test_the_gradient_of_the_sequence_model_matches_finite_differences():
+    random, trainer = np.random.default_rng(0), sequence_fit.SequenceTrainer(np.full(30, 9), 0)
+    items, negatives = (
+        random.integers(30, size=12).astype(np.int32),
+        np.sort(random.integers(30, size=16)).astype(np.int32),
+    )
+    chunks, width = Chunks(items, *np.array([[0, 5], [1, 8], [5, 12]])), sequence_fit.WIDTH
+
+    def loss():
+        embeddings, first, second = (
+            one.values.astype(float) for one in (trainer.embeddings, trainer.first, trainer.second)
+        )
+        places, total = [(start, at) for start, *span in zip(*chunks[1:], strict=True) for at in range(*span)], 0
+        for mask, (start, at) in zip(trainer.masks, places, strict=False):
+            fades = np.array([FADES[view] ** np.arange(at - start)[::-1] for _, view in LANE_NAMES[:POOLS]])
+            pools = fades @ embeddings[items[start:at]]
+            layer = np.append((pools / np.linalg.norm(pools, axis=1, keepdims=True)).ravel() * mask, 1) @ first
+            earlier = items[start:at] if items[at] not in items[start:at] else []
+            logits = embeddings[[items[at], *negatives[~np.isin(negatives, [items[at], *earlier])]]] @ (
+                layer[:width] + layer[width:].clip(0) @ second
+            )
+            total += logsumexp(logits) - logits[0]
+        return total
+
+    trainer._descend([chunks], negatives[None], np.zeros(1, int), 0)
+    assert_gradients((trainer.embeddings, trainer.first, trainer.second), loss, random)
 
 
 def test_ndcg_recall_and_coverage_of_a_known_list():
-    version = films()
-    train = version.history({"horror-0": 5})
-    listed = version.top([taste_of(version, {"horror-0": 5})], Query(n=30)).items
-    held = Ratings.of_user(listed[[0, 2, 20]], [1, 5, 5])
-    found = list_metrics.measure(version.ranker, version.model, train, held, "quick")
-    assert found[:3] == pytest.approx((0.5 / (1 + 1 / np.log2(3)), 0.5, 10 / version.trained))
-    assert list_metrics.measure(version.ranker, version.model, train, held.where(held.values < 2), "quick") is None
+    question = Question(0, 0, Actions.none(1), np.array([2, 20], np.int32))
+    found = list_metrics.measure({"fixed": lambda _: np.arange(10)}, [question], 40)
+    assert found["fixed"][:3] == pytest.approx((0.5 / (1 + 1 / np.log2(3)), 0.5, 0.25))
+    assert list_metrics.measure({"fixed": lambda _: np.arange(10)}, [], 40) == {}
 
 
 def test_memory_follows_the_ratings_in_a_sparse_catalogue(monkeypatch):

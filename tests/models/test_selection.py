@@ -27,7 +27,7 @@ def test_fm_tries_a_low_rank_only_when_asked_to():
 def test_the_leaderboard_compares_everything_and_the_best_is_served():
     report = fitted().report
     entries = {entry.algorithm: entry for entry in report.leaderboard}
-    assert set(entries) == {*ALGORITHMS, "baseline", "popularity"}
+    assert set(entries) == {*ALGORITHMS, "baseline", "popularity", "trending", "own history"}
     assert report.algorithm == fitted().algorithm == min(ALGORITHMS, key=lambda name: entries[name].metrics.rmse)
     for name in ALGORITHMS:
         assert None not in entries[name].metrics.model_dump().values()
@@ -135,7 +135,7 @@ def test_progress_rises_and_can_cancel():
 
     def progress(share, stage):
         shares.append(share)
-        if stage == "fitting ranker":
+        if stage == "fitting ranker" and share > 0.9:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -145,7 +145,8 @@ def test_progress_rises_and_can_cancel():
     assert 0.8 < shares[-1] <= 1
 
 
-def test_memory_follows_the_ratings_and_not_users_times_items():
+def test_memory_follows_the_ratings_and_not_users_times_items(monkeypatch):
+    monkeypatch.setattr("penchant_models.fitting.ranker.item_item_fit.BLOCK", 1024)  # which has a fixed size
     random, size = np.random.default_rng(0), 15_000
     items = np.arange(2 * size) % size
     ratings = Ratings.from_columns(items // 3, random.permutation(items), items % 5 + 1, 0 * items, [{}] * (size // 3))

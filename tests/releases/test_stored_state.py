@@ -78,10 +78,20 @@ def test_every_model_of_both_versions_predicts_the_same(untouched):
     assert_same_answers(server, record["predictions"], CLOSE)
 
 
-def test_lists_reasons_similar_items_and_questions_are_the_same(untouched):
-    """Unlike rows and predictions, these may change on purpose, with a new ranker."""
+def test_lists_similar_items_and_questions_stay_close(untouched):
+    """Unlike rows and predictions, these change with a new ranker. It still reads what the release learned."""
     server, record = untouched
-    assert_same_answers(server, record["lists"], CLOSE)
+    kept = []
+    for exchange in record["lists"]:
+        path, body, recorded = exchange["path"], exchange["body"], exchange["answer"]
+        found = server.call("POST" if body else "GET", path, body)
+        assert (found["model_version"], len(found["items"])) == (recorded["model_version"], len(recorded["items"]))
+        assert bool(found["items"][0].get("because")) == bool(recorded["items"][0].get("because")), path
+        entries = {entry["item"]: entry for entry in found["items"]}
+        kept += [entry["item"] in entries for entry in recorded["items"]]
+        for entry in recorded["items"]:
+            assert entries.get(entry["item"], entry)["rating"] == pytest.approx(entry["rating"], **CLOSE), path
+    assert sum(kept) > 0.8 * len(kept)
 
 
 def test_the_keys_keep_their_scopes(untouched):
@@ -120,3 +130,14 @@ def test_writes_and_retrains_work_and_the_pin_and_the_hidden_item_hold(unpacked,
     assert live() == 4
     server.post("/models/2/activate")
     assert live() == 2
+
+
+def test_a_backfill_is_no_trend_for_a_version_that_knew_none(unpacked, site):
+    server, _ = restore(unpacked, site)
+    before = server.top("viewer-0")
+    server.post(
+        "/events", [{"user": f"old-{n}", "item": "old", "type": "view", "timestamp": "2020-01-01"} for n in range(300)]
+    )
+    assert server.top("viewer-0") == before
+    server.post("/events", [{"user": f"new-{n}", "item": "new", "type": "view"} for n in range(300)])
+    assert server.top("viewer-0")[0] == "new"

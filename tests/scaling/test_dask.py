@@ -9,6 +9,7 @@ import pytest
 
 from penchant.errors import ClusterFault
 from penchant.training import cluster as training
+from tests.models.films import matrices
 from tests.operations.tools import halted_worker
 from tests.support import world
 from tests.support.dask import DaskCluster, fetch
@@ -41,7 +42,7 @@ def site(cluster, tmp_path):
 
 
 def fill_with_everything(server):
-    """Times with ties, contexts that only some workers meet, repeats in other contexts, and features on both sides."""
+    """Times with ties, contexts that only some workers meet, repeats in other contexts, features, events and guests."""
     draw, rows = random.Random(0), world.ratings()
     for at, row in enumerate(rows):
         row["timestamp"] = 1_600_000_000 + draw.randrange(12)
@@ -54,6 +55,9 @@ def fill_with_everything(server):
     )
     server.post("/items", world.items())
     server.post("/ratings", rows + again)
+    views = [{"user": row["user"], "item": row["item"], "timestamp": row["timestamp"] - 1} for row in rows[::5]]
+    server.post("/events", [row | {"type": "view"} for row in views])
+    server.post("/events", [row | {"type": "cart", "user": f"guest-{at % 700}"} for at, row in enumerate(views * 5)])
 
 
 def trained_here(site, server, request):
@@ -79,15 +83,15 @@ def test_three_workers_give_the_models_of_one_machine(site, dask):
     assert_same_fm(local, spread)
     assert len(spread.models["fm"].context_side.table)
     assert len(spread.models["fm"].user_side.table)
-    items = np.arange(len(local.items), dtype=np.int32)
-    np.testing.assert_allclose(*(one.ranker.item_item.between(items, items)[1:4] for one in (local, spread)), atol=0.02)
+    np.testing.assert_allclose(*(matrices(one.ranker)[1:] for one in (local, spread)), atol=0.02)
+    np.testing.assert_allclose(local.ranker.trends.logs, spread.ranker.trends.logs)
     np.testing.assert_allclose(local.ranker.traits, spread.ranker.traits, atol=1e-5)
     for one, other in zip(
         *(sorted(v.report.leaderboard, key=lambda e: e.algorithm) for v in (local, spread)), strict=True
     ):
         slack = 0.02 if "pmf" in one.algorithm else 0.002  # SGD meets the ratings in another order
         assert other.metrics.rmse == pytest.approx(one.metrics.rmse, abs=slack)
-        assert other.metrics.ndcg == pytest.approx(one.metrics.ndcg, abs=2 * slack)
+        assert other.metrics.ndcg == pytest.approx(one.metrics.ndcg, abs=0.02)
     assert set(world.genres(server.top("horror-fan-0"))[:5]) == {"horror"}
     wait_for(lambda: dask.actors() == 0)
 

@@ -139,7 +139,8 @@ def test_a_visitor_gets_a_stored_users_list_and_nothing_is_stored(trained):
     visitor = trained.post("/recommend", {"ratings": THREE_HORRORS})["items"]
     assert trained.get("/stats") == before
     trained.post("/ratings", [row | {"user": "twin"} for row in THREE_HORRORS])
-    assert visitor == trained.get("/recommend/twin")["items"]
+    assert [entry["item"] for entry in visitor] == trained.top("twin")
+    assert trained.post("/recommend", {"ratings": THREE_HORRORS})["items"] == trained.get("/recommend/twin")["items"]
     assert "ratings[0].rating" in trained.refused(
         422, "POST", "/recommend", json={"ratings": [{"item": "a", "rating": 9}]}
     )

@@ -182,5 +182,5 @@ def test_any_scale_round_trips_and_bounds_predictions(server, low, high):
 def test_a_scale_in_use_can_only_be_widened(server):
     server.rate("u", "i", 3)
     assert "widened" in server.refused(409, "PATCH", "/settings", json={"rating_max": 4})
-    assert server.call("PATCH", "/settings", {"rating_max": 10}) == {"rating_min": 1, "rating_max": 10}
+    assert server.call("PATCH", "/settings", {"rating_max": 10}) == {"rating_min": 1, "rating_max": 10, "goal": []}
     assert server.rate("u", "j", 10) == counts(created=1)

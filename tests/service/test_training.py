@@ -56,7 +56,7 @@ def test_a_failed_job_says_why_and_the_live_version_serves_on(trained):
     for user in trained.get("/users", limit=1000)["users"]:
         trained.call("DELETE", f"/users/{user['user']}")
     job = trained.finish(trained.post("/train"))
-    assert (job["status"], job["error"]) == ("failed", "there are no ratings to train on")
+    assert (job["status"], job["error"]) == ("failed", "there are no ratings or events to train on")
     assert live(trained) == first
 
 

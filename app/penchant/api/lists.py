@@ -9,10 +9,12 @@ from penchant.schemas.serving import (
     ListOptions,
     ListQuery,
     Neighbours,
+    OnboardRequest,
     RankingOptions,
     Recommendations,
     RecommendQuery,
     RecommendRequest,
+    WhatIf,
 )
 from penchant.serving import answers
 from penchant.serving.answers import ListJson
@@ -41,7 +43,7 @@ async def recommend(call: Call, user: PathId) -> Response:
 async def recommend_for(call: Call, request: RecommendRequest) -> ListJson:
     """A list for a stored user, a visitor or a group, with every option. Nothing is stored.
 
-    For a stored user, `explain`, `ratings` and `features` need the `write` scope.
+    For a stored user, `explain`, `ratings`, `events` and `features` need the `write` scope.
     """
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
@@ -61,17 +63,30 @@ async def onboard(call: Call, user: PathId) -> ListJson:
     """What to ask a user to rate next. They probably know these items, whose ratings say most about them."""
     query = list_query(call)
     return await call.service.answer(
-        (user,), query, lambda ctx: answers.onboard(ctx, user, ctx.taste(user), query), slow=True
+        (user,), query, lambda ctx: answers.onboard(ctx, WhatIf(user=user), query), slow=True
     )
 
 
-def _guard_ratings(call: Call, user: str | None, options: RankingOptions) -> None:
+@router.post("/onboard", response_model=Recommendations, openapi_extra=needs("read"))
+async def onboard_visitor(call: Call, request: OnboardRequest) -> ListJson:
+    """What to ask next, given the answers and events so far. Nothing is stored.
+
+    For a stored user, `ratings`, `events` and `features` need the `write` scope.
+    """
+    _guard_ratings(call, request.user, request)
+    users = [request.user] if request.user else []
+    return await call.service.answer(users, request, lambda ctx: answers.onboard(ctx, request, request), slow=True)
+
+
+def _guard_ratings(call: Call, user: str | None, options: ListOptions) -> None:
     """Explanations show a stored user's ratings. So does what-if input: the right guess leaves the answer unchanged."""
-    what_if = isinstance(options, RecommendRequest) and (options.ratings or options.features)
-    if user and (options.explain or what_if):
+    what_if = isinstance(options, WhatIf) and options.adds_anything
+    if user and (what_if or (isinstance(options, RankingOptions) and options.explain)):
         require(call.key_scope, "write")
 
 
 def _slow(options: ListOptions) -> bool:
-    costly = isinstance(options, RankingOptions) and (options.explain or options.diversity > 0)
+    costly = isinstance(options, RankingOptions) and (
+        options.explain or options.diversity > 0 or options.min_rating is not None or options.order == "newest"
+    )
     return costly or options.n + options.offset > QUICK_LENGTH

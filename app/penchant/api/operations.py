@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from penchant.http.routing import Call, needs, resource
-from penchant.schemas.ratings import RatingScale, ScaleChange
+from penchant.schemas.service import SettingsChange, StoredSettings
 from penchant.schemas.serving import ModelChoice
 from penchant.schemas.training import Stats
 from penchant.store import state
@@ -36,14 +36,16 @@ def get_stats(call: Call) -> Stats:
 
 
 @router.get("/settings", openapi_extra=needs("admin"))
-def get_settings(call: Call) -> RatingScale:
-    """The rating scale."""
-    return RatingScale(**call.db.peek(state.read)._asdict())
+def get_settings(call: Call) -> StoredSettings:
+    """The rating scale and the goal."""
+    return call.db.read(state.settings)
 
 
 @router.patch("/settings", openapi_extra=needs("admin"))
-def change_settings(call: Call, change: ScaleChange) -> RatingScale:
-    """Sets the rating scale. Once ratings are stored it can only be widened, and they keep their values."""
-    discarded = call.db.write_alone(state.set_scale, change.rating_min, change.rating_max, on_purpose=True)
-    call.service.artifacts.remove(discarded)
+def change_settings(call: Call, change: SettingsChange) -> StoredSettings:
+    """Sets the rating scale or the goal. Once ratings are stored the scale can only be widened.
+
+    Lists follow a new goal from the next version on.
+    """
+    call.service.artifacts.remove(call.db.write_alone(state.change_settings, change))
     return get_settings(call)

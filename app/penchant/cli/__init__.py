@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve.serve, serve.worker, serve.migrate, training.train, lists.recommend):
+for command in (serve.serve, serve.worker, serve.migrate, training.train, training.goal, lists.recommend):
     app.command()(command)
 app.add_typer(files.commands)
 app.add_typer(training.models, name="models")

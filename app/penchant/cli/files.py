@@ -17,6 +17,7 @@ from penchant.cli.training import show_leaderboard
 from penchant.errors import Invalid
 from penchant.files import run_import
 from penchant.schemas.files import Dates, Decimal, Format, ImportOptions, Kind, RecommendationsExport
+from penchant.schemas.service import SettingsChange
 from penchant_models.config import Effort, TrainConfig
 from penchant_models.errors import ModelError
 
@@ -46,6 +47,7 @@ DateForm = Annotated[
 ]
 DecimalMark = Annotated[Decimal | None, typer.Option(help="The decimal mark, which says how to read 1,234.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+EventKind = Annotated[str | None, typer.Option(help="Events: the type, for a file without a column for it.")]
 SkipInvalid = Annotated[bool, typer.Option("--skip-invalid", help="Take the good rows, and count the bad ones.")]
 
 
@@ -62,7 +64,7 @@ def import_(
     decimal: DecimalMark = None,
     sheet: Sheet = None,
     skip_invalid: SkipInvalid = False,
-    type: Annotated[str | None, typer.Option(help="Events: the type, for a file without a column for it.")] = None,
+    type: EventKind = None,
     lists: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to split into lists.")] = None,
     text: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns not to split.")] = None,
     restore: Annotated[bool, typer.Option("--restore", help="Also store what has been deleted since.")] = False,
@@ -116,6 +118,11 @@ def export(
 @commands.command()
 def evaluate(
     file: Source,
+    kind: Annotated[Literal["ratings", "events"], typer.Option("--kind")] = "ratings",
+    type: EventKind = None,
+    goal: Annotated[
+        list[str] | None, typer.Option(help="Events: a type that lists should lead to. Repeatable.")
+    ] = None,
     effort: Annotated[Effort | None, typer.Option(help="Default: PENCHANT_TRAIN_EFFORT.")] = None,
     columns: Columns = None,
     header: Header = None,
@@ -128,19 +135,26 @@ def evaluate(
     skip_invalid: SkipInvalid = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the models and baselines on a file. Each user's newest ratings are held out; no database is used."""
+    """Compare the models and baselines on a file. Its newest part is held out; no database is used."""
     options, config = _options(locals()), TrainConfig(effort=effort or settings.load().train_effort)
-    from penchant.files.evaluating import dataset
+    if (scale or context) if kind == "events" else (type or goal):
+        raise Invalid("--scale and --context are for ratings; --type and --goal are for --kind events")
+    from penchant.files.evaluating import event_dataset, rating_dataset
     from penchant_models.training.run import fit
 
     with _opened(file) as source, progress_bar() as progress:
-        data, summary = dataset(source, options, progress)
+        if kind == "events":
+            data, summary = event_dataset(source, options, SettingsChange(goal=goal).goal or (), progress)
+        else:
+            data, summary = rating_dataset(source, options, progress)
         try:
             report = fit(data, config, progress).report
         except ModelError as error:
             raise Invalid(str(error)) from error
     if report.metrics is None:
-        raise Invalid(f"{len(data.ratings):,} ratings by {summary.users:,} users are too few to hold any out")
+        raise Invalid(
+            f"{len(data.events or data.ratings):,} {kind} by {summary.users:,} users are too few to hold any out"
+        )
     print(*map(printable, summary.lines()), sep="\n", file=sys.stderr)
     show_leaderboard(report, as_json)
 

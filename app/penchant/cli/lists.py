@@ -7,6 +7,7 @@ import typer
 from penchant import settings
 from penchant.cli.common import AsJson, database_with_versions, show
 from penchant.schemas.serving import Recommendations, RecommendQuery
+from penchant_models.config import Order, Window
 
 
 def recommend(
@@ -18,7 +19,9 @@ def recommend(
     repeats: Annotated[
         str, typer.Option(help="true, or types such as view,cart, lets such items come back.")
     ] = "false",
-    explain: Annotated[bool, typer.Option("--explain", help="Show the ratings behind each item.")] = False,
+    order: Annotated[Order, typer.Option(help="score is personal.")] = "score",
+    window: Annotated[Window, typer.Option(help="For --order trending.")] = "day",
+    explain: Annotated[bool, typer.Option("--explain", help="Show the ratings and events behind each item.")] = False,
     version: Annotated[int | None, typer.Option(help="A kept version, in place of the live one.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -27,7 +30,9 @@ def recommend(
     from penchant.serving.service import Service
 
     options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
-    query = RecommendQuery.model_validate(options | {"explain": explain, "repeats": repeats})
+    query = RecommendQuery.model_validate(
+        options | {"explain": explain, "repeats": repeats, "order": order, "window": window}
+    )
     ctx = Service(settings.load(), database_with_versions()).context([user], query)
     answer = Recommendations.model_validate(answers.recommend(ctx, user, query))
     rows = (

@@ -1,4 +1,4 @@
-"""train and models"""
+"""train, goal and models"""
 
 import signal
 import sys
@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 
 from penchant import settings
-from penchant.cli.common import AsJson, Serial, database, database_with_versions, progress_bar, show
-from penchant.errors import Conflict, PenchantError
+from penchant.cli.common import AsJson, Serial, database, database_with_versions, printable, progress_bar, show
+from penchant.errors import Conflict, Invalid, PenchantError
+from penchant.schemas.service import SettingsChange
 from penchant.schemas.training import Activation, TrainRequest, Versions
 from penchant_models.config import Choice, Effort
 from penchant_models.report import Report
@@ -57,6 +58,21 @@ def train(
     print(f"Version {version.version} ({version.algorithm}) {status}: {version.decision.reason}", file=sys.stderr)
 
 
+def goal(
+    types: Annotated[list[str] | None, typer.Argument(help="Such as purchase. Without any, the goal is shown.")] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to every type and good ratings.")] = False,
+) -> None:
+    """Show or set the types of event that lists should lead to, from the next version on."""
+    from penchant.store import state
+
+    if types and reset:
+        raise Invalid("give either types or --reset")
+    db = database()
+    if types or reset:
+        db.write_alone(state.change_settings, SettingsChange(goal=types or []))
+    print(printable(f"The goal is {', '.join(db.read(state.goal)) or 'every type of event, and good ratings'}."))
+
+
 def show_leaderboard(report: Report, as_json: bool) -> None:
     columns = {
         "RMSE": "rmse",
@@ -87,12 +103,13 @@ def list_models(as_json: AsJson = False) -> None:
             one.metrics and one.metrics.rmse,
             one.metrics and one.metrics.ndcg,
             one.ratings,
+            one.events,
             f"{one.created_at:%Y-%m-%d %H:%M}",
             one.decision.reason,
         ]
         for one in kept
     )
-    heads = "version", "state", "algorithm", "RMSE", "NDCG@10", "ratings", "trained (UTC)", "gate"
+    heads = "version", "state", "algorithm", "RMSE", "NDCG@10", "ratings", "events", "trained (UTC)", "gate"
     show(Versions(models=kept), as_json, heads, rows)
 
 

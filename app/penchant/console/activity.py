@@ -22,7 +22,8 @@ def read(conn: Connection) -> Activity:
     newest = jobs.newest(conn, limits.QUEUED_JOBS + 1 + RECENT_JOBS)
     now, totals = state.read(conn), state.read_totals(conn)
     waiting, ended = [job for job in reversed(newest) if not job.ended], [job for job in newest if job.ended]
-    stamp = [job.id for job in waiting + ended[:1]], len(waiting), now.active_version, now.pinned, bool(totals.ratings)
+    has_data = totals.ratings + totals.events > 0
+    stamp = [job.id for job in waiting + ended[:1]], len(waiting), now.active_version, now.pinned, has_data
     return Activity(waiting, ended[:RECENT_JOBS], str(stamp))
 
 

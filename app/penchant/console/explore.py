@@ -95,6 +95,8 @@ def hide_item(call: Call, id: Id, hidden: bool) -> Response:
 def _recommended(call: Call, ctx: RequestContext, user: str) -> list[TemplateRow]:
     """The user's list, with reasons and intervals."""
     entries = answers.recommend(ctx, user, RankingOptions(explain=True))["items"]
+    if not ctx.recommender.models:
+        return described(call.db, entries)
     predicted = answers.predict(ctx, [PairInContext(user=user, item=entry["item"]) for entry in entries]).predictions
     return described(call.db, [{**dict(more), **entry} for entry, more in zip(entries, predicted, strict=True)])
 

@@ -15,7 +15,7 @@ from penchant.console.rendering import render
 from penchant.console.routing import pages
 from penchant.http.routing import Call, needs
 from penchant.schemas.fields import Id, Input, Number, Text
-from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest
+from penchant.schemas.serving import ItemRating, ListOptions, ModelChoice, RecommendRequest, WhatIf
 from penchant.serving import answers
 from penchant.serving.request_context import RequestContext
 from penchant.store import items
@@ -71,7 +71,7 @@ def _questions(call: Call, ctx: RequestContext, visit: Visit) -> list[TemplateRo
     if visit.q:
         return [item.model_dump() for item in call.db.peek(items.search, visit.q, MATCHES)]
     options = ListOptions(n=QUESTIONS, exclude=list(visit.given))
-    return described(call.db, answers.onboard(ctx, None, ctx.what_if(None, visit.ratings, {}), options)["items"])
+    return described(call.db, answers.onboard(ctx, WhatIf(ratings=visit.ratings), options)["items"])
 
 
 def _stars(low: float, high: float) -> list[float]:

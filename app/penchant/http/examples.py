@@ -35,6 +35,7 @@ _VERSION = {
     "metrics": {"rmse": 0.88, "ndcg": 0.31},
     "decision": {"accepted": True, "reason": "no worse than the baseline"},
     "ratings": 20000,
+    "events": 0,
     "created_at": _AT,
     "activated_at": _AT,
 }
@@ -63,7 +64,7 @@ ANSWERS: dict[str, Any] = {
     "NewKey": _KEY | {"key": "pk_…"},
     "Key": _KEY,
     "Keys": {"keys": [_KEY]},
-    "RatingScale": _SCALE,
+    "StoredSettings": _SCALE | {"goal": ["purchase"]},
     "Stats": _SCALE
     | {"ratings": 20000, "events": 0, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12},
     "Health": {"status": "ok"},

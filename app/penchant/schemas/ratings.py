@@ -40,13 +40,3 @@ class Ratings(BaseModel):
 class Pair(Input):
     user: Id
     item: Id
-
-
-class ScaleChange(Input):
-    rating_min: Number | None = None
-    rating_max: Number | None = Field(None, examples=[10])
-
-
-class RatingScale(BaseModel):
-    rating_min: float
-    rating_max: float

@@ -9,7 +9,7 @@ from penchant.schemas.events import EventType
 from penchant.schemas.fields import Context, Features, Id, Input, Number, Serial
 from penchant.schemas.filters import Boost, Where, WhereTerms
 from penchant.schemas.ratings import Pair
-from penchant_models.config import Algorithm
+from penchant_models.config import Algorithm, Order, Window
 
 Source = Literal["personal", "features", "popular"]
 Ids = Annotated[list[Id], Field(max_length=limits.BATCH, fail_fast=True)]
@@ -70,7 +70,8 @@ class RankingOptions(ListOptions):
     include_rated: bool = False
     repeats: Repeats = Field(False, description="Whether items with events may come back: all, or for these types.")
     min_rating: float | None = Field(None, ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)
-    order: Literal["score", "rating"] = "score"
+    order: Order = "score"
+    window: Window = Field("day", description="For `order=trending`: how far back actions count.")
     diversity: float = Field(0, ge=0, le=1)
     explain: bool = False
 
@@ -88,37 +89,59 @@ class ItemRating(Input):
     rating: Number
 
 
-class RecommendRequest(RankingOptions):
+class ItemEvent(Input):
+    item: Id
+    type: EventType
+
+
+class WhatIf(Input):
+    """A stored user or a visitor, with what to add to them for this one answer."""
+
     user: Id | None = Field(None, examples=["ada"])
-    users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
-    group: Literal["average", "least_misery"] = "average"
     ratings: list[ItemRating] = Field(
         default_factory=list, max_length=limits.BATCH, fail_fast=True, description="Not stored."
     )
+    events: list[ItemEvent] = Field(
+        default_factory=list, max_length=limits.RECENT_EVENTS, fail_fast=True, description="Oldest first. Not stored."
+    )
     features: Features = Field(default_factory=dict, description="The user's features. Not stored.")
+
+    @property
+    def adds_anything(self) -> bool:
+        return bool(self.ratings or self.events or self.features)
+
+
+class OnboardRequest(ListOptions, WhatIf):
+    pass
+
+
+class RecommendRequest(RankingOptions, WhatIf):
+    users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
+    group: Literal["average", "least_misery"] = "average"
     context: Context = Field(default_factory=dict)
     candidates: Ids | None = None
     boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS, fail_fast=True)
 
     @model_validator(mode="after")
     def _one_audience(self) -> Self:
-        if self.users and (self.user or self.ratings or self.features or self.explain):
-            raise ValueError("`users` cannot be combined with `user`, `ratings`, `features` or `explain`")
+        if self.users and (self.user or self.adds_anything or self.explain):
+            raise ValueError("`users` cannot be combined with `user`, `ratings`, `events`, `features` or `explain`")
         return self
 
 
 class Reason(BaseModel):
     item: str
     title: str | None
-    rating: float
-    weight: float = Field(description="How far the score would drop without this rating.")
+    rating: float | None = Field(description="The user's rating of it, if they gave one.")
+    type: str | None = Field(None, description="Or else the type of their event on it.")
+    weight: float = Field(description="How far the score would drop without their actions on it.")
 
 
 class Entry(BaseModel):
     item: str
     title: str | None
     score: float
-    rating: float
+    rating: float | None = Field(description="The predicted rating; null without a rating model.")
     source: Source
     because: list[Reason] | None = Field(None, exclude_if=lambda reasons: reasons is None)
 

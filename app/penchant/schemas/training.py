@@ -55,6 +55,7 @@ class Version(Report):
     pinned: bool
     decision: Decision
     ratings: int = Field(description="How many ratings it was trained on.")
+    events: int = Field(description="How many events it was trained on.")
     created_at: Instant
     activated_at: Instant | None
 

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -11,21 +10,25 @@ from pydantic_core import to_json
 
 from penchant import metrics
 from penchant.schemas import serving as schemas
-from penchant.schemas.serving import ListOptions, PairInContext, RankingOptions, RecommendRequest
+from penchant.schemas.events import DISMISS
+from penchant.schemas.serving import ListOptions, PairInContext, RankingOptions, RecommendRequest, WhatIf
 from penchant.serving.request_context import RequestContext
-from penchant.serving.user_cache import Rendered
+from penchant.serving.user_cache import Person, Rendered
 from penchant_models.data import IdMap, Indices
 from penchant_models.lists import Query
 from penchant_models.lists.explain import Influence
-from penchant_models.ranking import Ranked, Taste
+from penchant_models.parallel import shards
+from penchant_models.ranking import Ranked
 from penchant_models.ranking.query import NO_ITEMS
+
+LIST_WORK = 200  # what one list costs, in the units of `shards`
 
 
 class EntryJson(TypedDict):
     item: str
     title: str | None
     score: float
-    rating: float
+    rating: float | None
     source: str
     because: NotRequired[list[schemas.Reason]]
 
@@ -37,6 +40,7 @@ class ListJson(TypedDict):
 
 
 def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = True) -> schemas.Predictions:
+    ctx.served.need_ratings("a prediction")
     if not asked:
         return schemas.Predictions(model_version=ctx.served.version, predictions=[])
     users = IdMap(dict.fromkeys(row.user for row in asked))
@@ -58,41 +62,29 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = Tr
 
 
 def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
-    return _listing(ctx, user, _ranked_for(ctx, user, options))
+    return _listing(ctx, user, _ranked(ctx, [ctx.person(user)], options))
 
 
-def recommend_json(
-    ctx: RequestContext, users: Sequence[str], options: RankingOptions, query_string: bytes
-) -> list[bytes]:
-    """`recommend` as JSON, reused while the user, the items, the version and the query string stay the same."""
-    cache, digest = ctx.cache.lists, hashlib.blake2s(query_string).digest()
-    stamps = {user: (ctx.history(user).revision, ctx.served.serial) for user in users}
-    found = {user: cached for user, stamp in stamps.items() if (cached := cache.get((user, digest), stamp))}
-    missing = [user for user in stamps if user not in found]
-    metrics.CACHE["hit"].inc(len(users) - len(missing))
-    if len(missing) > 1 and not options.explain:
-        metrics.CACHE["miss"].inc(len(missing))
-        fresh = recommend_each(ctx, missing, options)
+def recommend_json(ctx: RequestContext, user: str, options: RankingOptions, query_string: bytes) -> bytes:
+    """`recommend` as JSON, reused while the user, the items, the version, the trends and the query stay the same."""
+    key = user, hashlib.blake2s(query_string).digest()
+    stamp = ctx.history(user).revision, ctx.served.serial, ctx.served.live.fed
+    if rendered := ctx.cache.lists.get(key, stamp):
+        metrics.CACHE["hit"].inc()
     else:
-        fresh = [_ranked_for(ctx, user, options) for user in missing]
-    for user, entries in zip(missing, fresh, strict=True):
-        rendered = Rendered(to_json(_listing(ctx, user, entries)), _source(entries))
-        found[user] = cache.put((user, digest), stamps[user], rendered)
-    _count(found[user].source for user in users)
-    return [found[user].body for user in users]
+        answer = recommend(ctx, user, options)
+        rendered = ctx.cache.lists.put(key, stamp, Rendered(to_json(answer), _source(answer["items"])))
+    if rendered.source:
+        metrics.ANSWERS[rendered.source].inc()
+    return rendered.body
 
 
 def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
     """For a stored user, a visitor or a group."""
-    if request.ratings or request.features:
-        tastes = [ctx.what_if(request.user, request.ratings, request.features)]
-    else:
-        tastes = [ctx.taste(user) for user in dict.fromkeys(request.users or ())] or [ctx.taste(request.user)]
     entries = _ranked(
         ctx,
-        tastes,
+        [ctx.person(user) for user in dict.fromkeys(request.users or ())] or [ctx.what_if(request.user, request)],
         request,
-        exclude=ctx.done_with(request.users or [request.user], request.repeats),
         candidates=None if request.candidates is None else _known(ctx, request.candidates),
         boost=ctx.served.factors(request.boost),
         context=request.context,
@@ -103,44 +95,42 @@ def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
 
 
 def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[list[EntryJson]]:
-    """The entries that `recommend` gives each of these users, worked out together."""
-    query = _ranking_query(ctx, options)
-    lists = {user: _ranked_for(ctx, user, options) for user in users if ctx.history(user).events}
-    if others := [user for user in users if user not in lists]:
-        pages = ctx.recommender.top_for_each(ctx.ratings(others), query)
-        entries = iter(_entries(ctx, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
-        lists |= {user: list(islice(entries, len(page.items))) for user, page in zip(others, pages, strict=True)}
-    return [lists[user] for user in users]
+    """The entries that `recommend` gives each of these users, on every core, and without filling the cache."""
+
+    def lists_of(span: tuple[int, int]) -> list[list[EntryJson]]:
+        return [_ranked(ctx, [ctx.person(user, keep=False)], options) for user in users[slice(*span)]]
+
+    _ranking_query(ctx, options, [])  # which refuses bad options even if there is no user
+    spans = shards.split(np.zeros(len(users) + 1, np.int64), LIST_WORK)
+    return [entries for block in shards.run(lists_of, spans) for entries in block]
 
 
 def similar(ctx: RequestContext, item: str, options: ListOptions) -> schemas.Neighbours:
     position = int(ctx.served.find([item])[0])
-    entries = _entries(ctx, ctx.recommender.similar_to(position, _query(ctx, options)))
+    entries = _entries(ctx, ctx.recommender.similar_to(position, _query(ctx, options, [])))
     return schemas.Neighbours.model_validate({"item": item, "model_version": ctx.served.version, "items": entries})
 
 
-def onboard(ctx: RequestContext, user: str | None, taste: Taste, options: ListOptions) -> ListJson:
-    query = _query(ctx, options, exclude=ctx.done_with([user], repeats=True))  # what they have seen, they can rate
-    return _listing(ctx, user, _entries(ctx, ctx.recommender.questions(taste, query)))
+def onboard(ctx: RequestContext, who: WhatIf, options: ListOptions) -> ListJson:
+    person = ctx.what_if(who.user, who)
+    can_rate = bool(ctx.recommender.models)  # what they have seen, they can rate
+    query = _query(ctx, options, person.done_with(repeats=can_rate))
+    return _listing(ctx, who.user, _entries(ctx, ctx.recommender.questions(person.taste, query)))
 
 
 def _listing(ctx: RequestContext, user: str | None, entries: list[EntryJson]) -> ListJson:
     return {"user": user, "model_version": ctx.served.version, "items": entries}
 
 
-def _ranked_for(ctx: RequestContext, user: str | None, options: RankingOptions) -> list[EntryJson]:
-    return _ranked(ctx, [ctx.taste(user)], options, exclude=ctx.done_with([user], options.repeats))
-
-
-def _ranked(ctx: RequestContext, tastes: list[Taste], options: RankingOptions, **more: Any) -> list[EntryJson]:
-    query = _ranking_query(ctx, options, **more)
-    ranked = ctx.recommender.top(tastes, query)
+def _ranked(ctx: RequestContext, people: list[Person], options: RankingOptions, **more: Any) -> list[EntryJson]:
+    query = _ranking_query(ctx, options, [items for one in people for items in one.done_with(options.repeats)], **more)
+    ranked = ctx.recommender.top([one.taste for one in people], query)
     entries = _entries(ctx, ranked)
     if options.explain:
         personal = ctx.served.version is not None  # popular items owe nothing to a user's ratings
-        found = ctx.recommender.explain(tastes[0], ranked.items, query) if personal else [[]] * len(entries)
+        found = ctx.recommender.explain(people[0].taste, ranked.items, query) if personal else [[]] * len(entries)
         for entry, reasons in zip(entries, found, strict=True):
-            entry["because"] = _because(ctx, reasons)
+            entry["because"] = [_reason(ctx, people[0], reason) for reason in reasons]
     return entries
 
 
@@ -154,19 +144,26 @@ def _count(sources: Iterable[str | None]) -> None:
             metrics.ANSWERS[source].inc(count)
 
 
-def _query(ctx: RequestContext, options: ListOptions, **more: Any) -> Query:
+def _query(ctx: RequestContext, options: ListOptions, excluded: list[Indices], **more: Any) -> Query:
+    """Events keep items out by `excluded` alone, since the model cannot tell apart types that are new to it."""
     if options.exclude:
-        more["exclude"] = np.append(more.get("exclude", NO_ITEMS), _known(ctx, options.exclude))
-    return Query(n=options.n, offset=options.offset, allowed=ctx.served.allowed(options.where), **more)
+        excluded = [*excluded, _known(ctx, options.exclude)]
+    exclude, allowed = np.concatenate(excluded) if excluded else NO_ITEMS, ctx.served.allowed(options.where)
+    return Query(options.n, options.offset, allowed, exclude, repeats=True, trends=ctx.served.live.trends, **more)
 
 
-def _ranking_query(ctx: RequestContext, options: RankingOptions, **more: Any) -> Query:
+def _ranking_query(ctx: RequestContext, options: RankingOptions, excluded: list[Indices], **more: Any) -> Query:
+    if options.min_rating is not None or options.order == "rating":
+        ctx.served.need_ratings("order=rating" if options.min_rating is None else "min_rating")
     return _query(
         ctx,
         options,
+        excluded,
         include_rated=options.include_rated,
         min_rating=None if options.min_rating is None else options.min_rating - 10.0**-ctx.digits / 2,  # as shown
         order=options.order,
+        window=options.window,
+        by_age=ctx.served.by_age if options.order == "newest" else None,
         diversity=options.diversity,
         **more,
     )
@@ -177,18 +174,22 @@ def _known(ctx: RequestContext, items: Sequence[str]) -> Indices:
     return positions[positions >= 0]
 
 
-def _because(ctx: RequestContext, reasons: Sequence[Influence]) -> list[schemas.Reason]:
-    items = ctx.recommender.items.at(np.array([reason.item for reason in reasons], np.int32))
-    ratings = ctx.shown(np.array([reason.rating for reason in reasons], np.float32))
-    return [
-        schemas.Reason(item=item, title=ctx.served.catalogue.title(item), rating=rating, weight=reason.weight)
-        for item, rating, reason in zip(items, ratings, reasons, strict=True)
-    ]
+def _reason(ctx: RequestContext, person: Person, reason: Influence) -> schemas.Reason:
+    (item,), rating, kind = ctx.recommender.items.at(np.array([reason.item], np.int32)), None, None
+    if reason.rating is None:
+        own = [name for name, items in person.events.items() if name != DISMISS and reason.item in items]
+        kind = own[ctx.recommender.ranker.types.find(own).tolist().index(person.taste.actions.types[reason.action])]
+    else:
+        (rating,) = ctx.shown(np.array([reason.rating], np.float32))
+    return schemas.Reason(
+        item=item, title=ctx.served.catalogue.title(item), rating=rating, type=kind, weight=reason.weight
+    )
 
 
 def _entries(ctx: RequestContext, ranked: Ranked) -> list[EntryJson]:
     items, title = ctx.recommender.items.at(ranked.items), ctx.served.catalogue.title
-    columns = items, ranked.scores.tolist(), ctx.shown(ranked.ratings), ctx.sources(ranked.sources)
+    ratings: Sequence[float | None] = ctx.shown(ranked.ratings) if ctx.recommender.models else [None] * len(items)
+    columns = items, ranked.scores.tolist(), ratings, ctx.sources(ranked.sources)
     return [
         {"item": item, "title": title(item), "score": score, "rating": rating, "source": source}
         for item, score, rating, source in zip(*columns, strict=True)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import operator
 import threading
 import time
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from penchant.artifacts.folder import Artifacts, StoreDown
 from penchant.errors import Conflict, Unavailable
 from penchant.serving.catalogue import Catalogue
 from penchant.serving.served_model import ServedModel
-from penchant.store import histories, items, state, versions
+from penchant.store import feed, histories, items, state, versions
 from penchant.store.database import Database
 from penchant.store.state import State
 from penchant.store.versions import Published
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 LOADED_VERSIONS = 3  # kept in memory: more avoids reloads, but each must be updated whenever an item changes
 RETRY_SECONDS = 5
-# Before the first model, popularity comes from a scan of the ratings. A slow scan is repeated less often.
+# Before the first model, popularity comes from a scan of all the data. A slow scan is repeated less often.
 QUICK_SCAN_SECONDS = 0.05
 SCAN_SHARE = 0.05
 
@@ -54,8 +55,33 @@ class ModelRegistry:
         self._popular_for: object = None
         self._rescan_at = 0.0
 
-    def live(self, now: State) -> ServedModel:
-        """The live version; failing that the last good one, and failing that popular items."""
+    def served(self, now: State, fed: int, version: int | None = None) -> ServedModel:
+        """A kept version or the live one, whose trends hold at least the first `fed` actions of the feed."""
+        served = self._kept(now, version) if version else self._live(now)
+        if served.live.fed == fed:
+            return served
+        with self._lock:
+            return self._db.read(self._caught_up, served)
+
+    def _caught_up(self, conn: Connection, served: ServedModel) -> ServedModel:
+        """The catalogue and the feed come from one snapshot, so that every counted item is known."""
+        if state.read(conn).revision != self._revision:
+            self._apply(conn)
+        name = served.published and served.published.artifact
+        served = (self._loaded.get(name) if name else self._popular) or served
+        cursor, actions = feed.since(conn, served.live.cursor)
+        if any(map(operator.lt, cursor, served.live.cursor)):  # a backup has been restored
+            served = served.afresh(self._catalogue)
+            cursor, actions = feed.since(conn, served.live.cursor)
+            if name:
+                self._loaded[name] = served
+            else:
+                self._popular = served
+        served.count(cursor, actions)
+        return served
+
+    def _live(self, now: State) -> ServedModel:
+        """Failing the live version the last good one, and failing that popular items."""
         with self._lock:
             self._follow(now)
             for published in self._once_live:
@@ -72,7 +98,7 @@ class ModelRegistry:
                 raise Unavailable("the artifact store is unavailable, and this process has no model yet")
             return self._before_any_model(now)
 
-    def kept(self, now: State, version: int) -> ServedModel:
+    def _kept(self, now: State, version: int) -> ServedModel:
         published = self._db.peek(versions.locate, version)
         try:  # outside the lock, so that fetching it holds up no other request
             fetched = None if published.artifact in self._loaded else self._artifacts.load(published.artifact)
@@ -99,20 +125,17 @@ class ModelRegistry:
             threading.Thread(target=attempt, daemon=True).start()
 
     def _follow(self, now: State) -> None:
-        if now.revision == self._revision:
-            return
+        if now.revision != self._revision:
+            self._db.read(self._apply)
 
-        def read(conn: Connection) -> tuple[items.Changes, list[Published]]:
-            return items.changes_since(conn, self._revision), versions.once_live(conn)
-
-        changes, self._once_live = self._db.read(read)
+    def _apply(self, conn: Connection) -> None:
+        changes, self._once_live = items.changes_since(conn, self._revision), versions.once_live(conn)
         if changes.touched is None:
             self._catalogue, self._popular = Catalogue(), None
         self._catalogue.apply(changes)
         for name, served in list(self._loaded.items()):
             if changes.touched is None:
-                bare = served.recommender.with_items({})
-                self._loaded[name] = ServedModel.of(served.version, bare, self._catalogue, served.last_key)
+                self._loaded[name] = served.afresh(self._catalogue)
             elif changes.touched:
                 self._loaded[name] = served.after(changes.touched, changes.items)
         if self._popular and changes.touched:
@@ -123,8 +146,7 @@ class ModelRegistry:
         if published.artifact not in self._loaded:
             recommender = load(published.artifact)
             self._artifacts.drop_copies(now.instance, self._db.peek(versions.artifacts))
-            served = ServedModel.of(published.version, recommender, self._catalogue, published.last_item_key)
-            self._loaded[published.artifact] = served
+            self._loaded[published.artifact] = ServedModel.of(published, recommender, self._catalogue)
             self._popular = None
             log.info("loaded version %d", published.version)
         return self._loaded[published.artifact]
@@ -135,10 +157,13 @@ class ModelRegistry:
         started = time.monotonic()
         if self._popular is None or (stamp != self._popular_for and started >= self._rescan_at):
             known = self._catalogue.by_key
-            rated = [row for row in self._db.peek(histories.item_means) if row[0] in known]
-            ids = IdMap(known[row[0]].item for row in rated)
-            recommender = Recommender.from_counts(ids, [row[1] for row in rated], [row[2] for row in rated], scale)
-            self._popular = ServedModel.of(None, recommender, self._catalogue, max(known, default=0))
+            rated = {key: (count, mean) for key, count, mean in self._db.peek(histories.item_means)}
+            used = self._db.peek(histories.item_users)
+            keys = sorted((rated.keys() | used.keys()) & known.keys())
+            counts, means = ([rated.get(key, (0, 0))[at] for key in keys] for at in range(2))
+            ids = IdMap(known[key].item for key in keys)
+            recommender = Recommender.from_counts(ids, counts, means, scale, [used.get(key, 0) for key in keys])
+            self._popular = ServedModel.of(None, recommender, self._catalogue)
             self._popular_for = stamp
             taken = time.monotonic() - started
             self._rescan_at = started + (taken / SCAN_SHARE if taken > QUICK_SCAN_SECONDS else 0)

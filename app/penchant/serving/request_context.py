@@ -1,23 +1,21 @@
 """Everything that one answer is worked out from: the served model, and the users' histories."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant import clock
+from penchant import clock, metrics
 from penchant.schemas.events import DISMISS
-from penchant.schemas.serving import ItemRating
+from penchant.schemas.serving import WhatIf
 from penchant.serving.served_model import ServedModel
-from penchant.serving.user_cache import UserCache
+from penchant.serving.user_cache import Person, UserCache
 from penchant.store import histories
-from penchant.store.histories import History
+from penchant.store.histories import Done, History
 from penchant.store.state import State
-from penchant_models.data import Floats, Indices, Ratings
-from penchant_models.ranking import Taste
-from penchant_models.ranking.query import NO_ITEMS
+from penchant_models.data import Actions, Floats, Ratings
 from penchant_models.rating.model import SOURCES
 from penchant_models.recommender import Recommender
 
@@ -35,37 +33,53 @@ class RequestContext(NamedTuple):
     def ratings(self, users: Sequence[str | None]) -> Ratings:
         return histories.as_ratings([self.history(user) for user in users], self.served.positions)
 
-    def done_with(self, users: Iterable[str | None], repeats: bool | Sequence[str] = False) -> Indices:
-        """The positions of the items that these users' events keep out of a list."""
-        keys = [
-            own
-            for user in users
-            for kind, own in self.history(user).events.items()
-            if kind == DISMISS or not (repeats if isinstance(repeats, bool) else kind in repeats)
-        ]
-        positions = self.served.positions(np.concatenate(keys)) if keys else NO_ITEMS
-        return positions[positions >= 0] if keys else positions
+    def person(self, user: str | None, keep: bool = True) -> Person:
+        """With `keep`, it is reused for as long as the user's own data and the served model stay the same."""
+        history = self.history(user)
+        stamp = history.revision, self.served.serial, self.recommender.algorithm
+        cached = self.cache.people.get(history.user, stamp)
+        if keep:
+            metrics.CACHE["hit" if cached else "miss"].inc()
+        person = cached or self._person(self.ratings([user]), self._events(history))
+        return self.cache.people.put(history.user, stamp, person) if keep and not cached else person
 
-    def taste(self, user: str | None) -> Taste:
-        return self.cache.taste(self.history(user), self.served, self.recommender)
-
-    def what_if(self, user: str | None, extra: Sequence[ItemRating], features: Mapping[str, Any]) -> Taste:
-        """The taste that the user would have if these ratings and features were posted now."""
-        for at, row in enumerate(extra):
+    def what_if(self, user: str | None, extra: WhatIf) -> Person:
+        """The user as they would be if these ratings, events and features were posted now."""
+        if not extra.adds_anything:
+            return self.person(user)
+        for at, row in enumerate(extra.ratings):
             self.state.check_rating(row.rating, f"ratings[{at}].rating")
-        given = {row.item: row.rating for row in extra}
+        given, now = {row.item: row.rating for row in extra.ratings}, clock.now()
         stored, items = self.ratings([user]), self.served.find(given)
         kept = stored.where(~np.isin(stored.items, items[items >= 0]) | (stored.contexts != 0))
         merged = Ratings.from_columns(
             np.zeros(len(kept) + len(given)),
             np.append(kept.items, items),
             np.append(kept.values, list(given.values())),
-            np.append(kept.times, np.full(len(given), clock.now())),
-            [{**stored.user_features[0], **features}],
+            np.append(kept.times, np.full(len(given), now)),
+            [{**stored.user_features[0], **extra.features}],
             np.append(kept.contexts, np.zeros(len(given))),
             stored.context_table,
         )
-        return self.recommender.taste(merged)
+        events, items = self._events(self.history(user)), self.served.find(event.item for event in extra.events)
+        kinds = np.array([event.type for event in extra.events], object)
+        now = max([now, *(int(done.times.max()) + len(kinds) for done in events.values())])
+        for kind in set(kinds):
+            places = np.flatnonzero(kinds == kind)
+            earlier, times = events.get(kind, Done(items[:0], places[:0])), now - len(kinds) + 1 + places
+            events[kind] = Done(np.concatenate((earlier.items, items[places])), np.concatenate((earlier.times, times)))
+        return self._person(merged, events)
+
+    def _events(self, history: History) -> dict[str, Done]:
+        return {kind: Done(self.served.positions(keys), times) for kind, (keys, times) in history.events.items()}
+
+    def _person(self, ratings: Ratings, events: Mapping[str, Done]) -> Person:
+        items_by_type, actions = {kind: done.items for kind, done in events.items()}, None
+        if signs := {kind: done for kind, done in events.items() if kind != DISMISS}:
+            items, times = map(np.concatenate, zip(*signs.values(), strict=True))
+            types = self.recommender.ranker.types.find(signs).repeat([len(done.items) for done in signs.values()])
+            actions = Actions.of_events(np.zeros_like(items), items, types, times, 1)
+        return Person(self.recommender.taste(ratings, actions, items_by_type.get(DISMISS)), items_by_type)
 
     @property
     def digits(self) -> int:

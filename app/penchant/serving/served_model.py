@@ -2,20 +2,27 @@
 
 import hashlib
 import itertools
+import math
 import threading
 from collections.abc import Collection, Iterable, Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from penchant.errors import Invalid
+from penchant.errors import Conflict, Invalid
 from penchant.schemas.filters import Boost, Where
 from penchant.serving.catalogue import Catalogue
+from penchant.serving.live_counts import LiveCounts
+from penchant.store import feed
 from penchant.store.items import StoredItem
+from penchant.store.versions import Published
 from penchant_models.config import Algorithm
 from penchant_models.data import Floats, Indices, Mask
+from penchant_models.kernels.trends import TIME
 from penchant_models.recommender import Recommender
 
 MASK_CACHE_BYTES = 32 * 2**20
@@ -25,23 +32,20 @@ _serials = itertools.count()
 class ServedModel:
     def __init__(
         self,
-        version: int | None,
+        published: Published | None,
         recommender: Recommender,
         catalogue: Catalogue,
-        last_key: int,
         trained_keys: Indices,
         added: dict[int, StoredItem],
         hidden: set[int],
+        live: LiveCounts,
     ) -> None:
-        """`trained_keys` holds 0 for a trained item that has been deleted since.
-
-        An item with a key above `last_key` was created after training, and is new even if it has a trained item's id.
-        """
+        """`trained_keys` holds 0 for a trained item that has been deleted since. Popular items are not `published`."""
         self.serial = next(_serials)
-        self.version = version
+        self.published, self.version = published, published and published.version
         self.recommender = recommender
         self.catalogue = catalogue
-        self.last_key = last_key
+        self.live = live
         self._trained_keys, self._added, self._hidden = trained_keys, added, hidden
         keys = np.concatenate((trained_keys, np.array(sorted(added), np.int32)))
         # The last entry stays -1, and stands for every key that is newer than this revision.
@@ -55,17 +59,27 @@ class ServedModel:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, version: int | None, recommender: Recommender, catalogue: Catalogue, last_key: int) -> Self:
-        blank = cls(version, recommender, catalogue, last_key, np.zeros(recommender.trained, np.int32), {}, set())
+    def of(cls, published: Published | None, recommender: Recommender, catalogue: Catalogue) -> Self:
+        trends = recommender.ranker.trends.moved(recommender.trained)
+        if published and published.fed is None:  # it is older than trends, and must still tell a backfill from news
+            trends.clock[TIME] = published.snapshot_at
+        live = LiveCounts(trends, (published and published.fed) or feed.START)
+        blank = cls(published, recommender, catalogue, np.zeros(recommender.trained, np.int32), {}, set(), live)
         return blank.after((), list(catalogue.by_key.values()))
+
+    def afresh(self, catalogue: Catalogue) -> Self:
+        """The same version with this catalogue, and its trends as training left them."""
+        return self.of(self.published, self.recommender.with_items({}), catalogue)
 
     def after(self, touched: Collection[int], changed: Sequence[StoredItem]) -> Self:
         """The next revision: the `touched` keys are gone, unless they are among the `changed` items."""
         trained_keys = np.where(np.isin(self._trained_keys, list(touched)), 0, self._trained_keys)
         added = {key: entry for key, entry in self._added.items() if key not in touched}
+        # An item that was created after training is new, even if it has a trained item's id.
+        last_key = self.published.last_item_key if self.published else math.inf
         positions = self.recommender.items.find(entry.item for entry in changed)
         for entry, position in zip(changed, positions.tolist(), strict=True):
-            if 0 <= position < len(trained_keys) and entry.key <= self.last_key:
+            if 0 <= position < len(trained_keys) and entry.key <= last_key:
                 trained_keys[position] = entry.key
             else:
                 added[entry.key] = entry
@@ -74,14 +88,38 @@ class ServedModel:
             features = {added[key].item: added[key].features for key in sorted(added)}
             recommender = recommender.with_items(features, reusing_ids=True)
         hidden = self._hidden.difference(touched).union(entry.key for entry in changed if entry.hidden)
-        return type(self)(self.version, recommender, self.catalogue, self.last_key, trained_keys, added, hidden)
+        following = type(self)(self.published, recommender, self.catalogue, trained_keys, added, hidden, self.live)
+        moves = following.positions(self._keys[:-1])
+        moves[: len(trained_keys)] = np.arange(len(trained_keys))
+        following.live = self.live.following(moves, following._size)
+        return following
+
+    def count(self, cursor: feed.Cursor, actions: NDArray[Any]) -> None:
+        """Moves the trends on by rows of the feed. A poor rating does not count."""
+        items = self.positions(actions["item_key"])
+        counted = (items >= 0) & ~(actions["rating"] < self.recommender.ranker.types.liked)
+        self.live.trends.add(items[counted], actions["time"][counted])
+        self.live.cursor = cursor
+
+    @cached_property
+    def by_age(self) -> Indices:
+        """The positions, in the order in which their items were created."""
+        return np.argsort(self._keys[:-1], kind="stable").astype(np.int32)
 
     def using(self, algorithm: Algorithm | None) -> Recommender:
-        if algorithm is None or self.version is None:
+        if algorithm is None:
+            return self.recommender
+        self.need_ratings("algorithm")
+        if self.version is None:
             return self.recommender
         if algorithm not in self.recommender.algorithms:
             raise Invalid(f"algorithm: version {self.version} has only {', '.join(self.recommender.algorithms)}")
         return self.recommender.using(algorithm)
+
+    def need_ratings(self, asked: str) -> None:
+        if not self.recommender.models:
+            cause = f"version {self.version} was trained on" if self.version else "the service has"
+            raise Conflict(f"{asked} needs a rating model, and there is none: {cause} events but no ratings")
 
     def positions(self, keys: Indices) -> Indices:
         return self._positions.take(keys, mode="clip")

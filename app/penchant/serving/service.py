@@ -1,7 +1,6 @@
 """What the routes and commands call to write ratings and events, and to get answers."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -27,14 +26,14 @@ from penchant.store.state import State
 
 Answer = TypeVar("Answer")
 
-LONG_HISTORY = 5000  # ratings; a longer history is handled in a thread, so that other requests do not wait for it
+LONG_HISTORY = 5000  # actions; a longer history is handled in a thread, so that other requests do not wait for it
 SLOW_THREADS = 2  # more would serve more slow requests at once, and take the GIL from the quick ones
 
 
 class ListRequest(NamedTuple):
     user: str
     options: RankingOptions
-    query_string: bytes  # requests with the same one are ranked together
+    query_string: bytes  # which the cache knows the options by
 
 
 class Service:
@@ -51,9 +50,9 @@ class Service:
         self._slow = ThreadPoolExecutor(SLOW_THREADS)
 
     def context(self, users: Collection[str], choice: ModelChoice) -> RequestContext:
-        """These users' ratings as they are now, and the chosen model. Blocks."""
-        now, found, _ = self.db.peek(self._look_up, users)
-        served = self._registry.kept(now, choice.version) if choice.version else self._registry.live(now)
+        """These users' histories as they are now, and the chosen model. Blocks."""
+        now, fed, found, _ = self.db.peek(self._look_up, users)
+        served = self._registry.served(now, fed, choice.version)
         return RequestContext(now, served, served.using(choice.algorithm), found, self._cache)
 
     async def answer(
@@ -70,12 +69,12 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.context(users, choice)))
 
     async def recommend(self, request: ListRequest, *, slow: bool) -> bytes:
-        """A stored user's list, as JSON. Quick ones that wait together with equal options are ranked together."""
+        """A stored user's list, as JSON. Quick ones that wait together share their queries."""
         if _may_share(request.options, slow) and (body := await self._lists.submit(request)):
             return body
         user, options, query_string = request
         return await self.answer(
-            [user], options, lambda ctx: answers.recommend_json(ctx, [user], options, query_string)[0], slow=True
+            [user], options, lambda ctx: answers.recommend_json(ctx, user, options, query_string), slow=True
         )
 
     async def rate(self, batch: ratings.Batch) -> Written:
@@ -86,17 +85,17 @@ class Service:
 
     def _look_up(
         self, conn: Connection, users: Collection[str], longest: int | None = None
-    ) -> tuple[State, dict[str, History], set[str]]:
-        """The `state` row, the histories, and the users whose histories were not read because they are too long."""
-        now, heads = histories.heads(conn, users)
-        too_long = {user for user, head in heads.items() if longest and head.ratings > longest}
+    ) -> tuple[State, int, dict[str, History], set[str]]:
+        """The `state` row, the feed's length, the histories, and the users whose histories are too long to read."""
+        now, fed, heads = histories.heads(conn, users)
+        too_long = {user for user, head in heads.items() if longest and head.ratings + head.events > longest}
         wanted = {user: head for user, head in heads.items() if user not in too_long}
-        return now, self._cache.histories(conn, wanted), too_long
+        return now, fed, self._cache.histories(conn, wanted), too_long
 
     def _shared_context(self, users: set[str]) -> tuple[RequestContext, set[str]]:
         """One context with the live model for all these users, except those with long histories, who are returned."""
-        now, found, too_long = self.db.peek(self._look_up, users, LONG_HISTORY)
-        served = self._registry.live(now)
+        now, fed, found, too_long = self.db.peek(self._look_up, users, LONG_HISTORY)
+        served = self._registry.served(now, fed)
         return RequestContext(now, served, served.recommender, found, self._cache), too_long
 
     def _shared_contexts(self, requests: list[Collection[str]]) -> list[RequestContext | None]:
@@ -105,18 +104,14 @@ class Service:
 
     def _shared_lists(self, requests: list[ListRequest]) -> list[bytes | Exception | None]:
         ctx, too_long = self._shared_context({request.user for request in requests})
-        alike = defaultdict(list)
-        for at, request in enumerate(requests):
-            if request.user not in too_long:
-                alike[request.query_string].append(at)
-        bodies: dict[int, bytes | Exception] = {}
-        for query_string, places in alike.items():
-            users, options = [requests[at].user for at in places], requests[places[0]].options
+
+        def body(request: ListRequest) -> bytes | Exception:
             try:
-                bodies.update(zip(places, answers.recommend_json(ctx, users, options, query_string), strict=True))
+                return answers.recommend_json(ctx, *request)
             except PenchantError as refusal:
-                bodies.update(dict.fromkeys(places, refusal))
-        return [bodies.get(at) for at in range(len(requests))]
+                return refusal
+
+        return [None if request.user in too_long else body(request) for request in requests]
 
     def _commit_together(self, batches: list[ratings.Batch]) -> list[Written | Invalid]:
         return self.db.write(ratings.write, batches)

@@ -1,23 +1,38 @@
 """Users' histories, fold-ins and last lists, reused for as long as their revisions hold."""
 
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
-from penchant import metrics
-from penchant.serving.served_model import ServedModel
+from penchant.schemas.events import DISMISS
 from penchant.store import histories
 from penchant.store.histories import Head, History
+from penchant_models.data import Indices
 from penchant_models.ranking import Taste
-from penchant_models.recommender import Recommender
 
 Value = TypeVar("Value")
 
 ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
+
+
+class Person(NamedTuple):
+    """One user under one served model. Nothing in it depends on other users' actions."""
+
+    taste: Taste
+    events: Mapping[str, Indices]  # by type, the positions of the items
+
+    @property
+    def nbytes(self) -> int:
+        return self.taste.nbytes + sum(items.nbytes + 200 for items in self.events.values())
+
+    def done_with(self, repeats: bool | Sequence[str]) -> list[Indices]:
+        """The items that their events keep out of a list."""
+        allowed = (self.events if repeats else ()) if isinstance(repeats, bool) else repeats
+        return [items for kind, items in self.events.items() if kind == DISMISS or kind not in allowed]
 
 
 class Rendered(NamedTuple):
@@ -48,14 +63,14 @@ class StampedCache(Generic[Value]):
 def _history_bytes(history: History) -> int:
     arrays = history.item_keys.nbytes + history.values.nbytes + history.times.nbytes
     contexts = sum(len(text) + 60 for text in history.contexts or ())
-    arrays += sum(keys.nbytes + 200 for keys in history.events.values())
+    arrays += sum(done.items.nbytes + done.times.nbytes + 300 for done in history.events.values())
     return arrays + contexts + (4 * len(str(history.features)) if history.features else 0)
 
 
 class UserCache:
     def __init__(self, most_bytes: int) -> None:
         self._histories = StampedCache(most_bytes // 3, _history_bytes)
-        self._tastes: StampedCache[Taste] = StampedCache(most_bytes // 3, lambda taste: taste.nbytes)
+        self.people: StampedCache[Person] = StampedCache(most_bytes // 3, lambda person: person.nbytes)
         self.lists: StampedCache[Rendered] = StampedCache(most_bytes // 3, lambda rendered: len(rendered.body))
 
     def histories(self, conn: Connection, heads: Mapping[str, Head]) -> dict[str, History]:
@@ -64,12 +79,3 @@ class UserCache:
             for history in histories.read(conn, {user: head for user, head in heads.items() if user not in found}):
                 found[history.user] = self._histories.put(history.user, history.revision, history)
         return found
-
-    def taste(self, history: History, served: ServedModel, recommender: Recommender) -> Taste:
-        stamp = history.revision, served.serial, recommender.algorithm
-        cached = self._tastes.get(history.user, stamp)
-        metrics.CACHE["hit" if cached else "miss"].inc()
-        if cached:
-            return cached
-        taste = recommender.taste(histories.as_ratings([history], served.positions))
-        return self._tastes.put(history.user, stamp, taste)

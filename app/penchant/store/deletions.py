@@ -14,8 +14,10 @@ from penchant.schemas.events import DISMISS
 from penchant.store import tables
 from penchant.store.sql import among
 from penchant.store.tables import deletions, event_types, events, merges, state
+from penchant_models.data.actions import DAY
 
 WHOLE = 0
+Pairs = set[tuple[str, str]]  # of a user and an item
 Parts = Callable[[int], Iterable[str]]  # for a row, the names of the deletions within its user that would cover it
 
 
@@ -96,6 +98,14 @@ def covered(
     for key in {key for _, key in hits}:
         _forget(conn, *key)
     return set()
+
+
+def redone(conn: Connection, last: int | None, users: Sequence[str], items: Sequence[str], parts: Parts) -> Pairs:
+    """The users and items of the rows whose like was deleted within a day. `last` is the time of the last deletion."""
+    since = clock.now() - DAY
+    if last is None or last < since or not users:
+        return set()
+    return {(users[row], items[row]) for row in covered(conn, users, (), [since] * len(users), False, parts)}
 
 
 def _merges(conn: Connection, visitors: set[str]) -> dict[str, list[tuple[int, str | None]]]:

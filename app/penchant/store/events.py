@@ -1,21 +1,24 @@
 """Writing, listing and deleting events. One is keyed by its user, time, item and type."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from itertools import accumulate, chain
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate, chain, product
 from typing import Any, NamedTuple, Self
 
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select, update
+from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, delete, exists, insert, literal, select, update
 
 from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.schemas.events import DISMISS, Event, Events, EventsQuery, EventsRemoval, NewEvent
 from penchant.schemas.fields import Written
-from penchant.store import deletions, items, paging, state, tables, users
-from penchant.store.sql import Prepared, among, insert_columns, paired
+from penchant.store import deletions, feed, items, paging, state, tables, users
+from penchant.store.sql import PAIR_SPAN, Prepared, among, insert_columns, paired
 from penchant.store.state import Totals
 from penchant.store.tables import event_types, events
+from penchant_models.data.actions import DAY
 
 Key = tuple[int, int, int, int]  # user, time, item, type
 Details = tuple[float | None, str | None]  # value, list id
@@ -26,6 +29,17 @@ _moments = paired("moments")
 _STORED = Prepared(
     select(events).join_from(
         _moments, events, (events.c.user_key == _moments.c.one) & (events.c.occurred_at == _moments.c.two)
+    )
+)
+_days, _span = paired("days"), literal(PAIR_SPAN, BigInteger)  # a user and an item, and the start of a day
+_ACTIVE = Prepared(
+    select(_days).where(
+        exists(events.c.item_key).where(  # which lets SQLite answer from the index alone
+            events.c.user_key == _days.c.one.op("/")(_span),
+            events.c.item_key == _days.c.one % _span,
+            events.c.occurred_at >= _days.c.two,
+            events.c.occurred_at < _days.c.two + literal(DAY, BigInteger),
+        )
     )
 )
 _UPDATE = Prepared(
@@ -77,14 +91,15 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     """Stores the batches in order."""
     last_deletion = state.read(conn).deleted_at
     kept = [_not_deleted(conn, batch, last_deletion) for batch in batches]
-    written = store(conn, kept)
+    redone = (deletions.redone(conn, last_deletion, one.users, one.items, partial(_parts, one)) for one in kept)
+    written = store(conn, kept, set().union(*redone))
     for counts, whole, rest in zip(written, batches, kept, strict=True):
         counts.still_deleted = len(whole.users) - len(rest.users)
     return written
 
 
-def store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
-    """`write`, for rows that no deletion applies to."""
+def store(conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs) -> list[Written]:
+    """`write`, for rows that no deletion applies to. The `uncounted` have had their say in trends."""
     type_keys = _ensure_types(conn, set(chain.from_iterable(batch.types for batch in batches)))
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
     known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
@@ -107,23 +122,38 @@ def store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
         created, updated = len(rows) - len(repeated), sum(rows[key] != current[key] for key in repeated)
         written.append(Written(created=created, updated=updated, unchanged=len(batch.users) - created - updated))
         current |= rows
+    left_out = {(user_keys[user], item_keys[item]) for user, item in uncounted}
+    counted = _first_of_the_day(conn, (key for key in current if key[::2] not in left_out), set(known.values()))
     created = _save(conn, current, stored)
-    state.count(conn, Totals(users=len(user_keys) - len(known), items=new_items, events=created))
+    more = Totals(users=len(user_keys) - len(known), items=new_items, changes=created, events=created)
+    feed.count(conn, more, counted)
     return written
+
+
+def _first_of_the_day(conn: Connection, rows: Iterable[Key], known_users: set[int]) -> list[tuple[int, int, float]]:
+    """For the feed: one event for each user, item and day, so that one user cannot make a trend. No dismissals."""
+    first: dict[tuple[int, int], tuple[int, int, float]] = {}
+    for user, time, item, kind in rows:
+        if kind:
+            first.setdefault((user * PAIR_SPAN + item, time - time % DAY), (item, time, math.nan))
+    if asked := [day for day in first if day[0] // PAIR_SPAN in known_users]:
+        for pair, start in _ACTIVE(conn, days=to_json(asked).decode()):
+            del first[pair, start]
+    return list(first.values())
 
 
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
     if last_deletion is None or min(batch.times, default=last_deletion + 1) > last_deletion:
         return batch
-
-    def parts(row: int) -> list[str]:
-        wide = (
-            deletions.events_part(item, kind) for item in (None, batch.items[row]) for kind in (None, batch.types[row])
-        )
-        return [*wide, deletions.events_part(batch.items[row], batch.types[row], batch.times[row])]
-
-    kept = deletions.owners(conn, batch.users, batch.items, batch.times, batch.restore, parts)
+    kept = deletions.owners(conn, batch.users, batch.items, batch.times, batch.restore, partial(_parts, batch))
     return Batch._make([list(kept.values()), *([column[row] for row in kept] for column in batch[1:6]), batch.restore])
+
+
+def _parts(batch: Batch, row: int) -> list[str]:
+    """The names of the deletions that would cover the row."""
+    item, kind = batch.items[row], batch.types[row]
+    wide = (deletions.events_part(*which) for which in product((None, item), (None, kind)))
+    return [*wide, deletions.events_part(item, kind, batch.times[row])]
 
 
 def _ensure_types(conn: Connection, names: set[str]) -> dict[str, int]:
@@ -166,7 +196,7 @@ def remove(conn: Connection, which: EventsRemoval) -> int:
     if gone := conn.execute(delete(events).where(*matching)).rowcount:
         users.touch(conn, {users.lock(conn, [which.user])[which.user]: -gone}, "events")
         deletions.record(conn, which.user, part=deletions.events_part(which.item, which.type))
-        state.count(conn, Totals(events=-gone))
+        state.count(conn, Totals(changes=gone, events=-gone))
     return gone
 
 

@@ -1,4 +1,4 @@
-"""Reads users' ratings as arrays, for serving and for training.
+"""Reads users' ratings and events as arrays, for serving and for training.
 
 Each user comes back as one row, with each column of their ratings joined into text, all in the same order. Drivers
 build objects row by row, and sqlite3 gives up the GIL at each one, so that a row per rating is several times slower,
@@ -10,17 +10,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import from_json
-from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select, union
+from sqlalchemy import BigInteger, Connection, Row, Text, bindparam, case, cast, func, select, union_all
 
 from penchant import limits
 from penchant.schemas.events import DISMISS
 from penchant.store.sql import Joined, Lines, Prepared, among
 from penchant.store.state import COLUMNS, State
-from penchant.store.tables import IS_DISMISSAL, event_types, events, ratings, state, users
-from penchant_models.data import Floats, IdMap, Indices, Longs, Ratings
+from penchant.store.tables import IS_DISMISSAL, event_types, events, ratings, state, totals, users
+from penchant_models.data import Actions, Floats, IdMap, Indices, Longs, Ratings
 from penchant_models.rating_keys import parse_context
 
 VALUE_UNITS = 1e9  # values travel as whole numbers, which are printed and parsed twice as fast
+
+
+class Done(NamedTuple):
+    """Events of one type."""
+
+    items: Indices
+    times: Longs
 
 
 class History(NamedTuple):
@@ -31,7 +38,7 @@ class History(NamedTuple):
     values: Floats
     times: Longs
     contexts: list[str] | None  # None where all are empty
-    events: Mapping[str, Indices] = {}  # by type, the keys of the items in the recent events and in every dismissal
+    events: Mapping[str, Done] = {}  # by type: the recent events, and every dismissal
 
 
 NOBODY = History("", 0, {}, np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.int64), None)
@@ -56,26 +63,33 @@ _BY_ID = Prepared(_HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id
 _LATE = Joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
 _of_user = events.c.user_key == select(users.c.key).where(users.c.id == bindparam("user")).scalar_subquery()
-_done = select(events.c.type_key, events.c.item_key).where(_of_user)
+_done = select(*events.c["type_key", "item_key", "occurred_at"]).where(_of_user)
 _recent = _done.order_by(events.c.occurred_at.desc()).limit(bindparam("most")).subquery()
-_counted = union(select(_recent), _done.where(IS_DISMISSAL)).subquery()
+_counted = union_all(select(_recent).where(_recent.c.type_key != 0), _done.where(IS_DISMISSAL)).subquery()
 _EVENTS = Prepared(
-    select(event_types.c.name, Joined(_counted.c.item_key))
+    select(event_types.c.name, Joined(_counted.c.item_key), Joined(_counted.c.occurred_at))
     .outerjoin_from(_counted, event_types, event_types.c.key == _counted.c.type_key)
     .group_by(event_types.c.name)
 )
-_RATERS = select(Joined(users.c.key), Joined(users.c.ratings)).where(users.c.ratings > 0)
+_ALL_EVENTS = (
+    select(events.c.user_key, *map(Joined, events.c["item_key", "type_key", "occurred_at"]))
+    .where(among(events.c.user_key, "keys"), events.c.type_key != 0)
+    .group_by(events.c.user_key)
+)
+_actions = users.c.ratings + users.c.events
+_ACTIVE = select(Joined(users.c.key), Joined(_actions)).where(_actions > 0)
+_FED = select(cast(func.sum(totals.c.fed), BigInteger)).scalar_subquery()
 _HEADS = Prepared(
-    select(*COLUMNS, *users.c["id", "revision", "ratings", "events"]).outerjoin_from(
+    select(*COLUMNS, _FED, *users.c["id", "revision", "ratings", "events"]).outerjoin_from(
         state, users, among(users.c.id, "ids")
     )
 )
 
 
-def heads(conn: Connection, ids: Collection[str]) -> tuple[State, dict[str, Head]]:
-    """The shared row and the revisions of those users that exist, in one statement."""
+def heads(conn: Connection, ids: Collection[str]) -> tuple[State, int, dict[str, Head]]:
+    """The shared row, the length of the feed, and the revisions of those users that exist, in one statement."""
     rows = _HEADS(conn, ids=ids)
-    return State.of(rows[0]), {row[-4]: Head(*row[-3:]) for row in rows if row[-4] is not None}
+    return State.of(rows[0]), rows[0][-5], {row[-4]: Head(*row[-3:]) for row in rows if row[-4] is not None}
 
 
 def read(conn: Connection, heads: Mapping[str, Head]) -> list[History]:
@@ -85,12 +99,13 @@ def read(conn: Connection, heads: Mapping[str, Head]) -> list[History]:
 
 def _with_events(conn: Connection, history: History) -> History:
     rows = _EVENTS(conn, user=history.user, most=limits.RECENT_EVENTS)
-    return history._replace(events={name or DISMISS: _numbers(keys).astype(np.int32) for name, keys in rows})
+    done = {name or DISMISS: Done(_numbers(keys).astype(np.int32), _numbers(times)) for name, keys, times in rows}
+    return history._replace(events=done)
 
 
-def raters(conn: Connection) -> tuple[Longs, Longs]:
-    """The key and the count of ratings of every user who has any, by key."""
-    keys, counts = map(_numbers, conn.execute(_RATERS).one())
+def active_users(conn: Connection) -> tuple[Longs, Longs]:
+    """The key and the count of ratings and events of every user who has any, by key."""
+    keys, counts = map(_numbers, conn.execute(_ACTIVE).one())
     order = keys.argsort()
     return keys[order], counts[order]
 
@@ -99,6 +114,21 @@ def with_late_items(conn: Connection, keys: Collection[int], since: int) -> list
     """These users by key, each with the keys of the items whose rating was first stored after `since`."""
     rows = conn.execute(_BY_KEY, {"keys": keys, "since": since}).all()
     return [(history, _numbers(row[-1])) for history, row in zip(_parsed(rows), rows, strict=True)]
+
+
+def all_events(conn: Connection, keys: Longs) -> Actions:
+    """Those of the users with these rising keys, but for dismissals, by item key and type key."""
+    rows = conn.execute(_ALL_EVENTS, {"keys": keys.tolist()}).all()
+    owners = keys.searchsorted([row[0] for row in rows]).repeat([row[1].count(",") + 1 for row in rows])
+    items, types, times = (_numbers(*(row[column] for row in rows)) for column in (1, 2, 3))
+    order = np.lexsort((types, items))  # so that the order in which the database keeps them changes no model
+    return Actions.of_events(owners[order], items[order], types[order], times[order], len(keys))
+
+
+def item_users(conn: Connection) -> dict[int, int]:
+    """For each item key, how many users have events on it."""
+    counts = select(events.c.item_key, func.count(events.c.user_key.distinct())).where(events.c.type_key != 0)
+    return dict(conn.execute(counts.group_by(events.c.item_key)).all())
 
 
 def item_means(conn: Connection) -> Sequence[Row[int, int, float]]:

@@ -109,7 +109,7 @@ def remove(conn: Connection, item: str, purge: bool) -> None:
     conn.execute(delete(items).where(items.c.key == key))
     deletions.record(conn, item=item)
     state.change(conn, [key])
-    state.count(conn, Totals(ratings=-gone["ratings"], items=-1, changes=gone["ratings"], events=-gone["events"]))
+    state.count(conn, Totals(ratings=-gone["ratings"], items=-1, changes=sum(gone.values()), events=-gone["events"]))
 
 
 def changes_since(conn: Connection, revision: int | None) -> Changes:

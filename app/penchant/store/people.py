@@ -28,11 +28,11 @@ def merge(conn: Connection, visitor: str, into: str) -> Moved:
     own = users.get(conn, into).features if into in found else {}
     users.write(conn, [NewUser(user=into, features=edits.merge_features(guest.features, own))])
     for rated in _pages(conn, ratings.page, RatingsQuery(user=visitor)):
-        ratings.store(
-            conn, [ratings.Batch.of([NewRating.model_validate(dict(row, user=into)) for row in rated.ratings])]
-        )
+        given = [NewRating.model_validate(dict(row, user=into)) for row in rated.ratings]
+        ratings.store(conn, [ratings.Batch.of(given)], {(into, row.item) for row in given})
     for done in _pages(conn, events.page, EventsQuery(user=visitor)):
-        events.store(conn, [events.Batch.of([NewEvent.model_validate(dict(row, user=into)) for row in done.events])])
+        moved = [NewEvent.model_validate(dict(row, user=into)) for row in done.events]
+        events.store(conn, [events.Batch.of(moved)], {(into, row.item) for row in moved})
     users.drop(conn, found[visitor])
     deletions.record_merge(conn, visitor, found[visitor], users.lock(conn, [into])[into])
     return Moved(ratings=guest.ratings, events=guest.events)

@@ -1,7 +1,8 @@
 """Writing, listing and deleting ratings."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -11,15 +12,14 @@ from penchant import clock
 from penchant.errors import Invalid
 from penchant.schemas.fields import Written
 from penchant.schemas.ratings import NewRating, Rating, Ratings, RatingsQuery
-from penchant.store import arrivals, deletions, items, paging, state, tables, users
+from penchant.store import arrivals, deletions, feed, items, paging, state, tables, users
 from penchant.store.merging import Arrivals, Key, Merged, Value, merge
-from penchant.store.sql import Prepared, insert_columns, listed
+from penchant.store.sql import PAIR_SPAN, Prepared, insert_columns, listed
 from penchant.store.state import Totals
 from penchant.store.tables import ratings
 from penchant_models.rating_keys import context_key, parse_context
 
-_SPAN = 2**31  # a pair of keys travels as one number: user × _SPAN + item
-_pairs, _span = listed("pairs", int), literal(_SPAN, BigInteger)
+_pairs, _span = listed("pairs", int), literal(PAIR_SPAN, BigInteger)
 _OF_PAIR = and_(ratings.c.user_key == _pairs.c.value.op("/")(_span), ratings.c.item_key == _pairs.c.value % _span)
 _STORED = Prepared(select(*ratings.primary_key, *ratings.c["value", "rated_at"]).join_from(_pairs, ratings, _OF_PAIR))
 _UPDATE = Prepared(
@@ -62,7 +62,8 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written | Invalid]
     refusals = [_refusal(batch, now) for batch in batches]
     sent = [batch for batch, refusal in zip(batches, refusals, strict=True) if not refusal]
     kept = [_not_deleted(conn, _not_ahead(conn, batch), now.deleted_at) for batch in sent]
-    written = store(conn, kept)
+    redone = (deletions.redone(conn, now.deleted_at, one.users, one.items, partial(_parts, one)) for one in kept)
+    written = store(conn, kept, set().union(*redone))
     for counts, whole, rest in zip(written, sent, kept, strict=True):
         if rest is not whole:
             counts.still_deleted = len(whole.users) - len(rest.users)
@@ -78,8 +79,12 @@ def _not_ahead(conn: Connection, batch: Batch) -> Batch:
 def _not_deleted(conn: Connection, batch: Batch, last_deletion: int | None) -> Batch:
     if last_deletion is None or min(dates := batch.dates(), default=last_deletion + 1) > last_deletion:
         return batch
-    kept = deletions.owners(conn, batch.users, batch.items, dates, batch.restore, lambda row: [batch.items[row]])
+    kept = deletions.owners(conn, batch.users, batch.items, dates, batch.restore, partial(_parts, batch))
     return Batch._make([list(kept.values()), *([column[row] for row in kept] for column in batch[1:5]), *batch[5:]])
+
+
+def _parts(batch: Batch, row: int) -> list[str]:
+    return [batch.items[row]]
 
 
 def _refusal(batch: Batch, now: state.State) -> Invalid | None:
@@ -91,16 +96,26 @@ def _refusal(batch: Batch, now: state.State) -> Invalid | None:
     return None
 
 
-def store(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
-    """`write`, for rows that need no checks."""
+def store(conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs) -> list[Written]:
+    """`write`, for rows that need no checks. The `uncounted` have had their say in trends."""
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
     known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
     rows = _keyed(batches, user_keys, item_keys)
-    merged = merge(rows, _stored(conn, rows, set(known.values())))
+    merged = merge(rows, stored := _stored(conn, rows, set(known.values())))
     _save(conn, merged)
     created = len(merged.created[0])
-    state.count(conn, Totals(created, len(user_keys) - len(known), new_items, created + len(merged.updated)))
+    more = Totals(created, len(user_keys) - len(known), new_items, created + len(merged.updated))
+    left_out = [(user_keys[user], item_keys[item], "") for user, item in uncounted]
+    feed.count(conn, more, _first_ratings(merged, chain(stored, left_out)))
     return merged.written
+
+
+def _first_ratings(merged: Merged, stored: Iterable[Key]) -> list[tuple[int, int, float]]:
+    """For the feed: one for each user and item, in whatever context, so that one user cannot make a trend."""
+    first = {(user, item): (item, time, value) for user, item, _, value, time in zip(*merged.created, strict=True)}
+    for user, item, _ in stored:
+        first.pop((user, item), None)
+    return list(first.values())
 
 
 def _keyed(batches: Sequence[Batch], user_keys: Mapping[str, int], item_keys: Mapping[str, int]) -> Arrivals:
@@ -117,7 +132,7 @@ def _keyed(batches: Sequence[Batch], user_keys: Mapping[str, int], item_keys: Ma
 
 def _stored(conn: Connection, rows: Arrivals, known_users: Container[int]) -> dict[Key, Value]:
     """The ratings of the rows' pairs, in any context."""
-    pairs = {user * _SPAN + item for user, item in zip(rows.users, rows.items, strict=True) if user in known_users}
+    pairs = {user * PAIR_SPAN + item for user, item in zip(rows.users, rows.items, strict=True) if user in known_users}
     found = _STORED(conn, pairs=pairs) if pairs else ()
     return {(user, item, context): (value, time) for user, item, context, value, time in found}
 

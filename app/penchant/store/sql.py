@@ -15,6 +15,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import TableValuedAlias
 from sqlalchemy.types import NullType
 
+PAIR_SPAN = 2**31  # a pair of keys travels as one number: user × PAIR_SPAN + item
 _NAMED_SQLITE = sqlite.dialect(paramstyle="named")
 _ROWS_AT_ONCE = 100  # in one VALUES clause: more takes fewer calls, but SQLite limits a statement's parameters
 _WORTH_STAGING = 1000  # rows; with fewer, the temporary table costs more than it saves
@@ -147,10 +148,11 @@ class Prepared:
         self._compiled: dict[str, tuple[str, Mapping[str, Any]]] = {}
 
     def __call__(self, conn: Connection, **values: Any) -> Sequence[Any]:
-        """A value that is neither a number nor text is a list for `listed` or `among`."""
+        """A value that is neither a number, text nor bytes is a list for `listed` or `among`."""
         text, constants = self._for(conn.dialect)
         given = {
-            name: v if isinstance(v, int | float | str) else _as_list(v, conn.dialect) for name, v in values.items()
+            name: v if isinstance(v, int | float | str | bytes) else _as_list(v, conn.dialect)
+            for name, v in values.items()
         }
         with closing(conn.connection.cursor()) as cursor:
             cursor.execute(text, {**constants, **given})

@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, in
 
 from penchant import limits
 from penchant.errors import Conflict, Invalid
+from penchant.schemas.service import SettingsChange, StoredSettings
 from penchant.schemas.training import Stats
 from penchant.store.sql import Prepared, identity
 from penchant.store.tables import revisions, state, totals, versions
@@ -44,6 +45,7 @@ class Totals(NamedTuple):
     items: int = 0
     changes: int = 0  # everything that a retrain would learn from
     events: int = 0
+    fed: int = 0  # the actions that have gone into the feed
 
 
 COLUMNS = [state.c[name] for name in State._fields]
@@ -53,6 +55,7 @@ _COUNT = Prepared(
     update(totals)
     .where(totals.c.slot == bindparam("chosen"))
     .values({name: totals.c[name] + bindparam(f"more_{name}") for name in Totals._fields})
+    .returning(totals.c.slot, totals.c.fed)
 )
 
 
@@ -98,11 +101,24 @@ def read_totals(conn: Connection) -> Totals:
     return Totals._make(conn.execute(_TOTALS).one())
 
 
-def count(conn: Connection, more: Totals) -> None:
-    """Call it once and last in a transaction: it locks a row that other writers may want."""
-    if any(more):
-        amounts = {f"more_{name}": amount for name, amount in more._asdict().items()}
-        _COUNT(conn, chosen=secrets.randbelow(SLOTS), **amounts)
+def count(conn: Connection, more: Totals) -> tuple[int, int]:
+    """Call it once and last in a transaction: it locks a slot that other writers may want. Gives it, and its `fed`."""
+    if not any(more):
+        return 0, 0
+    amounts = {f"more_{name}": amount for name, amount in more._asdict().items()}
+    ((slot, fed),) = _COUNT(conn, chosen=secrets.randbelow(SLOTS), **amounts)
+    return slot, fed
+
+
+def goal(conn: Connection) -> list[str]:
+    return conn.scalar(select(state.c.goal)) or []
+
+
+def set_goal(conn: Connection, types: Sequence[str]) -> None:
+    """It changes what every event means, which makes a retrain due."""
+    if (wanted := sorted(set(types))) != goal(conn):
+        conn.execute(update(state).values(goal=wanted))
+        count(conn, Totals(changes=read_totals(conn).events))
 
 
 def stats(conn: Connection) -> Stats:
@@ -139,13 +155,30 @@ def set_scale(conn: Connection, low: float | None, high: float | None, *, on_pur
     if stored and not (on_purpose and wider):
         raise Conflict(f"the stored ratings are on {scales}; a scale in use can only be widened, with PATCH /settings")
     # Versions that outlived their ratings would predict off the new scale.
-    discarded = [] if wider else list(conn.scalars(select(versions.c.artifact)))
-    if discarded and now.pinned:
+    with_ratings = select(*versions.c["version", "artifact"]).where(versions.c.ratings > 0)
+    discarded: dict[int, str] = {} if wider else dict(conn.execute(with_ratings).all())
+    if now.active_version in discarded and now.pinned:
         raise Conflict(f"the pinned version {now.active_version} is for {scales}; unpin it, then use PATCH /settings")
     if discarded and not on_purpose:
         raise Conflict(f"the trained versions are for {scales}; PATCH /settings changes the scale and discards them")
-    change(conn, rating_min=low, rating_max=high, active_version=None if discarded else now.active_version)
+    change(
+        conn,
+        rating_min=low,
+        rating_max=high,
+        active_version=None if now.active_version in discarded else now.active_version,
+    )
     if discarded:
-        conn.execute(delete(versions))
-    count(conn, Totals(changes=stored))
-    return discarded
+        conn.execute(delete(versions).where(versions.c.version.in_(discarded)))
+    count(conn, Totals(changes=stored + read_totals(conn).events))
+    return list(discarded.values())
+
+
+def settings(conn: Connection) -> StoredSettings:
+    return StoredSettings(**read(conn)._asdict(), goal=goal(conn))
+
+
+def change_settings(conn: Connection, change: SettingsChange) -> list[str]:
+    """Returns the artifacts that a new scale has discarded. For `write_alone`."""
+    if change.goal is not None:
+        set_goal(conn, change.goal)
+    return set_scale(conn, change.rating_min, change.rating_max, on_purpose=True)

@@ -53,6 +53,7 @@ state = Table(
     Column("deleted_at", BigInteger),  # the latest time in `deletions` and `merges`; later rows need no look-up
     Column("salt", Text),  # of the digests in `deletions`
     Column("artifact_store", JSON),  # where the servers look for versions
+    Column("goal", JSON),  # the types of event that lists should lead to
 )
 
 # Running counts, spread over several rows so that writers seldom wait for each other.
@@ -65,6 +66,18 @@ totals = Table(
     _required("items", BigInteger),
     _required("changes", BigInteger),
     _required("events", BigInteger, server_default="0"),
+    _required("fed", BigInteger, server_default="0"),  # the actions that this slot has added to `feed`
+)
+
+# The newest actions that count in trends, one row for each commit. It names no user.
+feed = Table(
+    "feed",
+    metadata,
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),  # the slot's totals.fed after this row
+    _required("stored_at", BigInteger),
+    _required("newest", BigInteger),  # the time of its newest action
+    _required("actions", LargeBinary),
 )
 
 users = _numbered(
@@ -129,7 +142,7 @@ events = Table(
     Column("type_key", SmallInteger, primary_key=True),
     Column("value", Double),
     Column("list_id", Text),
-    Index("ix_events_item_key", "item_key"),
+    Index("ix_events_item_key", "item_key", "user_key", "occurred_at"),
     Index("ix_events_dismissals", "user_key", "item_key", sqlite_where=IS_DISMISSAL, postgresql_where=IS_DISMISSAL),
     sqlite_with_rowid=False,
 )
@@ -196,6 +209,8 @@ versions = _numbered(
     _required("created_at", BigInteger),
     Column("activated_at", BigInteger),
     _required("last_item_key", Integer, server_default="0"),  # an item with a higher key is newer than the version
+    _required("events", BigInteger, server_default="0"),
+    Column("fed", JSON),  # each slot's totals.fed in its snapshot
 )
 
 keys = _numbered(

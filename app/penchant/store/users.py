@@ -101,7 +101,7 @@ def drop(conn: Connection, key: int) -> None:
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == key)).rowcount
     done = conn.execute(delete(events).where(events.c.user_key == key)).rowcount
     conn.execute(delete(users).where(users.c.key == key))
-    state.count(conn, Totals(ratings=-gone, users=-1, changes=gone, events=-done))
+    state.count(conn, Totals(ratings=-gone, users=-1, changes=gone + done, events=-done))
 
 
 def _row(conn: Connection, user: str) -> Row[*tuple[Any, ...]]:

@@ -7,12 +7,13 @@ from sqlalchemy import Connection, Row, Select, delete, insert, select, update
 from penchant.errors import NotFound
 from penchant.schemas.training import Version
 from penchant.store import state
+from penchant.store.feed import Cursor
 from penchant.store.sql import Now
 from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
 _WHOLE = select(versions)
-_PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at", "last_item_key"])
+_PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at", "last_item_key", "fed"])
 _EVER_LIVE = _PUBLISHED.where(versions.c.activated_at.is_not(None)).order_by(versions.c.activated_at.desc())
 
 
@@ -23,6 +24,8 @@ class Origin(NamedTuple):
     changes: int
     snapshot_at: int
     last_item_key: int
+    events: int
+    fed: Cursor
 
 
 class Published(NamedTuple):
@@ -31,6 +34,7 @@ class Published(NamedTuple):
     changes: int
     snapshot_at: int
     last_item_key: int
+    fed: Cursor | None  # None if it is older than the feed
 
 
 def add(conn: Connection, artifact: str, report: Report, decision: Decision, origin: Origin) -> int:
@@ -106,7 +110,9 @@ def prune(conn: Connection, keep: int) -> list[str]:
 
 def _shown(row: Row[*tuple[Any, ...]], now: state.State) -> Version:
     active = row.version == now.active_version
-    own = {name: row._mapping[name] for name in ("version", "decision", "ratings", "created_at", "activated_at")}
+    own = {
+        name: row._mapping[name] for name in ("version", "decision", "ratings", "events", "created_at", "activated_at")
+    }
     return Version(**row.report, **own, active=active, pinned=active and now.pinned)
 
 

@@ -117,12 +117,13 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
         algorithm=request.algorithm, params=request.params, effort=request.effort or settings.train_effort
     )
     with _executors(settings, heartbeat) as executors:
-        heartbeat.report(0, "reading the ratings")
+        heartbeat.report(0, "reading the data")
         data, origin, published, fresh = db.read(snapshot.take, settings.database_url, executors)
         candidate = fit(data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage))
         heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
         live = heartbeat.patiently(lambda: usable(artifacts, published))
-        same_data = published is not None and origin.changes - published.changes <= SAME_DATA * origin.ratings
+        stored = origin.ratings + origin.events
+        same_data = published is not None and origin.changes - published.changes <= SAME_DATA * stored
         decision = gate.judge(candidate, live, data, fresh, same_data)
     name = heartbeat.patiently(lambda: artifacts.save(candidate, instance))
 

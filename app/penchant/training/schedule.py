@@ -8,9 +8,11 @@ from penchant.store import jobs, state, versions
 from penchant.store.database import Database
 from penchant.training.run import usable
 
-# A retrain is due once this share of the ratings has changed, or this long after the last one if anything has.
+# A retrain is due once this share of the data has changed, or this long after the last one if anything has.
 # Lower values keep the model fresher, and the worker busier.
 ENOUGH_CHANGE, ENOUGH_SECONDS = 0.05, 600
+# Events come in a stream, and count in lists at once. Until they have doubled, retrains for them are this far apart.
+EVENT_SECONDS = 300
 QUIET_SECONDS = 1  # a retrain that is due waits for this long a pause in the writes, so as not to start in mid-import
 PATIENCE_SECONDS, FIRST_PATIENCE_SECONDS = 60, 5  # the longest wait for that pause; the second is for the first model
 VERIFY_SECONDS = 60  # between checks of the live artifact, each of which reads all of it
@@ -28,7 +30,7 @@ class Schedule:
         totals, last, now = self._db.peek(state.read_totals), self._db.peek(jobs.last_run), time.monotonic()
         if totals.changes != self._changes:
             self._changes, self._changed_at = totals.changes, now
-        if not (totals.ratings and (last is None or self._worth_it(totals, last))):
+        if not (totals.ratings + totals.events and (last is None or self._worth_it(totals, last))):
             self._due_since = math.inf
             return False
         self._due_since = min(self._due_since, now)
@@ -40,7 +42,8 @@ class Schedule:
             return False
         stale = self._db.read(versions.passed_over) if last.succeeded else None
         changes = abs(totals.changes - (stale or last).changes)
-        if changes >= ENOUGH_CHANGE * totals.ratings:
+        rushed = totals.events > totals.ratings and last.seconds_ago < EVENT_SECONDS
+        if changes >= (0.5 if rushed else ENOUGH_CHANGE) * (totals.ratings + totals.events):
             return True
         if last.seconds_ago >= ENOUGH_SECONDS and (changes or not last.succeeded):
             return True

@@ -14,23 +14,24 @@ from sqlalchemy import Connection
 from penchant import clock, logs
 from penchant.errors import ClusterFault, Unavailable
 from penchant.settings import Settings
-from penchant.store import histories, items, state, versions
+from penchant.store import events, feed, histories, items, state, versions
 from penchant.store.database import Database, share_snapshot
 from penchant.store.versions import Origin, Published
-from penchant_models.data import Features, IdMap, Indices, Longs, Mask, Ratings, Scale
+from penchant_models.data import Actions, Features, IdMap, Indices, Longs, Mask, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.parallel import Handles, Local, PartitionedDataset, PartitionedRatings, PerExecutor, shards
 from penchant_models.rating_keys import context_key, parse_context
 
 CLOCK_MARGIN = 2 * clock.SECOND  # API processes stamp the rows, and their clocks may differ from the worker's
-RATINGS_PER_PAGE = 100_000  # more takes fewer queries, and more memory
+ROWS_PER_PAGE = 100_000  # more takes fewer queries, and more memory
+NOTHING = "there are no ratings or events to train on"
 
 
 class Snapshot(NamedTuple):
     data: PartitionedDataset
     origin: Origin
     live: Published | None
-    fresh: Handles[Mask]  # the rows that the live version cannot have seen
+    fresh: Handles[Mask]  # the ratings that the live version cannot have seen
 
 
 class Share(NamedTuple):
@@ -38,6 +39,7 @@ class Share(NamedTuple):
 
     ratings: Ratings  # by item key, and with a table of contexts of its own
     fresh: Mask
+    events: Actions  # by item key and type key
 
 
 def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | None) -> Snapshot:
@@ -45,7 +47,7 @@ def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | N
     now, counts, taken_at = state.read(conn), state.read_totals(conn), clock.now()
     live = next(iter(versions.once_live(conn)), None)
     since = (live.snapshot_at if live else taken_at) + CLOCK_MARGIN
-    shares = _shares(*histories.raters(conn), len(executors) if executors else 1)
+    shares = _shares(*histories.active_users(conn), len(executors) if executors else 1)
     if executors:
         read = Handles(executors[: len(shares)]).persist(_read_on_executor, url, share_snapshot(conn), shares, since)
     else:
@@ -53,6 +55,8 @@ def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | N
 
     keys, spelled, features = zip(*read.compute(_contents), strict=True)
     rated = np.unique(np.concatenate(keys))
+    if not len(rated):
+        raise ModelError(NOTHING)
     positions = np.zeros(rated[-1] + 1, np.int32)
     positions[rated] = np.arange(len(rated))
     contexts = IdMap(dict.fromkeys([context_key({}), *sorted(chain(*spelled))]))
@@ -62,19 +66,21 @@ def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | N
     catalogue = {entry.key: entry for entry in items.changes_since(conn, None).items}
     entries = [catalogue[key] for key in rated.tolist()]
     ids, described = IdMap(entry.item for entry in entries), [entry.features for entry in entries]
-    data = PartitionedDataset(ratings, ids, described, Scale(now.rating_min, now.rating_max))
-    origin = Origin(len(ratings), counts.changes, taken_at, int(rated[-1]))
+    types, scale = events.types(conn), Scale(now.rating_min, now.rating_max)
+    done, names = read.persist(_events, positions, taken_at), sorted(types, key=types.__getitem__)[1:]
+    data = PartitionedDataset(ratings, done, ids, described, scale, names, state.goal(conn))
+    origin = Origin(len(ratings), counts.changes, taken_at, int(rated[-1]), counts.events, feed.cursor(conn))
     return Snapshot(data, origin, live, read.persist(attrgetter("fresh")))
 
 
 def _shares(keys: Longs, counts: Longs, executors: int) -> PerExecutor[list[Longs]]:
     """The keys of each executor's users, page by page. One that would have none is left out."""
     if not len(keys):
-        raise ModelError("there are no ratings to train on")
+        raise ModelError(NOTHING)
     offsets = np.append(0, counts.cumsum())
 
     def pages(first: int, last: int) -> list[Longs]:
-        spans = shards.cut(offsets[first : last + 1], (offsets[last] - offsets[first]) // RATINGS_PER_PAGE + 1)
+        spans = shards.cut(offsets[first : last + 1], (offsets[last] - offsets[first]) // ROWS_PER_PAGE + 1)
         return [keys[first + start : first + stop] for start, stop in spans if start < stop]
 
     return PerExecutor(pages(first, last) for first, last in shards.cut(offsets, executors) if first < last)
@@ -84,6 +90,7 @@ def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
     """The columns grow in place. Arrays for each page would be freed in the end, but not given back to the system."""
     lengths, features, contexts = [np.zeros(1, np.int64)], list[Features](), dict[str, int]()
     kinds, buffers = (np.int32, np.float32, np.int64, np.int32, np.bool_), [bytearray() for _ in range(5)]
+    done = Actions.join([histories.all_events(conn, keys) for keys in pages])
     for keys in pages:
         found, late = zip(*histories.with_late_items(conn, keys.tolist(), since), strict=True)
         page = histories.as_ratings(found, np.asarray)
@@ -99,7 +106,7 @@ def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
     rated, values, times, context_numbers, fresh = arrays
     table = [parse_context(key) for key in contexts]
     return Share(
-        Ratings(np.concatenate(lengths).cumsum(), rated, values, times, context_numbers, table, features), fresh
+        Ratings(np.concatenate(lengths).cumsum(), rated, values, times, context_numbers, table, features), fresh, done
     )
 
 
@@ -125,9 +132,15 @@ def _read_on_executor(_: object, url: SecretStr, snapshot: str, pages: list[Long
 
 
 def _contents(share: Share) -> tuple[Longs, list[str], Sequence[Features]]:
-    """The rated items' keys, the contexts, and the users' features."""
+    """The keys of the items with an action, the contexts, and the users' features."""
     own = share.ratings
-    return np.flatnonzero(np.bincount(own.items)), list(map(context_key, own.context_table)), own.user_features
+    keys = np.union1d(*(np.flatnonzero(np.bincount(rows.items)) for rows in (own, share.events)))
+    return keys, list(map(context_key, own.context_table)), own.user_features
+
+
+def _events(share: Share, positions: Indices, now: int) -> Actions:
+    """One that is dated in the future counts as of now."""
+    return replace(share.events, items=positions[share.events.items], times=share.events.times.clip(max=now))
 
 
 def _renumbered(share: Share, positions: Indices, contexts: IdMap) -> Ratings:

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data.arrays import Floats, Indices, Longs, Mask, row_numbers
+from penchant_models.data.arrays import Floats, Indices, Longs
+from penchant_models.data.by_user import ByUser, RowIndex, order_within
 
 Features = Mapping[str, str | float | bool | list[str]]
 
@@ -18,11 +19,9 @@ class Scale(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ratings:
-    """The ratings of one user or of many: user u owns rows `offsets[u]:offsets[u + 1]`, oldest first."""
+class Ratings(ByUser):
+    """The ratings of one user or of many."""
 
-    offsets: Longs
-    items: Indices
     values: Floats
     times: Longs  # microseconds of Unix time
     contexts: Indices  # positions in `context_table`
@@ -43,9 +42,9 @@ class Ratings:
         """Groups rows that come in any order. `users` are positions in `user_features`."""
         users, items, times = np.asarray(users, np.int32), np.asarray(items, np.int32), np.asarray(times, np.int64)
         contexts = np.zeros(len(items), np.int32) if contexts is None else np.asarray(contexts, np.int32)
-        order = _order_within(users, items * np.int64(len(context_table)) + contexts)
+        order = order_within(users, items * np.int64(len(context_table)) + contexts)
         users = users[order]
-        order = order[_order_within(users, times[order])]
+        order = order[order_within(users, times[order])]
         offsets = users.searchsorted(np.arange(len(user_features) + 1, dtype=np.int32))
         values = np.asarray(values, np.float32)
         return cls(offsets, items[order], values[order], times[order], contexts[order], context_table, user_features)
@@ -65,51 +64,24 @@ class Ratings:
         features = [own for part in parts for own in part.user_features]
         return cls(offsets, items, values, times, contexts, context_table, features)
 
-    def __len__(self) -> int:
-        return len(self.items)
-
-    @property
-    def n_users(self) -> int:
-        return len(self.offsets) - 1
-
-    def users(self) -> Indices:
-        """The user of each row."""
-        return row_numbers(self.offsets)
-
-    def of_users(self, start: int, stop: int) -> Self:
-        """A range of the users, sharing their rows."""
-        rows = slice(self.offsets[start], self.offsets[stop])
-        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
-        offsets = self.offsets[start : stop + 1] - self.offsets[start]
-        return type(self)(offsets, *columns, self.context_table, self.user_features[start:stop])
-
-    def take(self, users: Longs) -> Self:
-        """The given users."""
-        lengths = self.offsets[users + 1] - self.offsets[users]
-        offsets = np.append(0, lengths.cumsum())
-        rows = np.arange(offsets[-1]) + (self.offsets[users] - offsets[:-1]).repeat(lengths)
-        columns = self.items[rows], self.values[rows], self.times[rows], self.contexts[rows]
-        return type(self)(offsets, *columns, self.context_table, [self.user_features[user] for user in users])
-
     def is_timed(self) -> bool:
         """Whether any user's ratings differ in time."""
         offsets = self.offsets[self.offsets < len(self)]
         return bool((np.maximum.reduceat(self.times, offsets) > self.times[offsets]).any())
 
-    def where(self, keep: Mask) -> Self:
-        """The same users, with only the marked rows."""
-        offsets = np.concatenate(([0], np.cumsum(keep)))[self.offsets]
-        columns = self.items[keep], self.values[keep], self.times[keep]
-        # Zeros that are never written take no memory.
-        contexts = self.contexts[keep] if len(self.context_table) > 1 else np.zeros(offsets[-1], np.int32)
-        return type(self)(offsets, *columns, contexts, self.context_table, self.user_features)
-
     def at_least(self, value: float) -> Self:
         return self.where(self.values >= value)
 
+    def of_raters(self) -> Self:
+        """Without the users who have no rating."""
+        raters = np.flatnonzero(np.diff(self.offsets))
+        return self._selected(np.append(0, self.offsets[raters + 1]), slice(None), raters)
 
-def _order_within(users: Indices, keys: Longs) -> Longs:
-    """A stable sort by user and then key, as complex numbers sort. Unlike `lexsort`, it gains from what is in order."""
-    pairs = users.astype(np.complex128)
-    pairs.imag = keys
-    return pairs.argsort(kind="stable")
+    def _selected(self, offsets: Longs, rows: RowIndex, users: slice | Longs | None) -> Self:
+        # Zeros that are never written take no memory.
+        contexts = self.contexts[rows] if len(self.context_table) > 1 else np.zeros(offsets[-1], np.int32)
+        features = self.user_features
+        if users is not None:
+            features = features[users] if isinstance(users, slice) else [features[user] for user in users]
+        columns = self.items[rows], self.values[rows], self.times[rows], contexts
+        return type(self)(offsets, *columns, self.context_table, features)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Floats, Mask, Ratings
+from penchant_models.data import Actions, Floats, Mask, Ratings
 from penchant_models.parallel import Handles, PartitionedRatings, shards
 from penchant_models.rating.model import RatingModel
 from penchant_models.rating.prediction import Forecast, Pairs, forecast, predictions
@@ -16,13 +16,14 @@ from penchant_models.report import Metrics
 
 HELD_SHARE = 0.1  # more gives steadier figures, about a model that has seen less
 EVIDENCE = 0.7  # standard errors by which a setting has to win: more keeps the defaults, less chases noise
+MOSTLY_NEW = 0.3  # of the held-out ratings: with more on items that are nearly all held out, tuning has too few
 HISTORY_BOUNDS = (0, 5, 20, 100)
 
 
-def held_out(ratings: Ratings, seed: int, first_row: int = 0) -> Mask:
+def held_out(ratings: Ratings | Actions, seed: int, first_row: int = 0, newest: bool = True) -> Mask:
     """Marks the newest tenth of each user's ratings, at random among equal times. A user's only rating is kept.
 
-    With the `first_row` of a part, the marks are those that it would get within the whole.
+    With the `first_row` of a part, the marks are those that it would get within the whole. Without `newest`, any tenth.
     """
 
     def mark(users: tuple[int, int]) -> Mask:
@@ -30,7 +31,7 @@ def held_out(ratings: Ratings, seed: int, first_row: int = 0) -> Mask:
         counts = np.diff(own.offsets)
         wanted = np.where(counts > 1, np.ceil(counts * HELD_SHARE), 0).astype(np.int64)
         starts = np.ones(len(own), np.bool_)
-        starts[1:] = own.times[1:] != own.times[:-1]
+        starts[1:] = newest and own.times[1:] != own.times[:-1]
         starts[own.offsets[:-1][counts > 0]] = True
         keys = np.cumsum(starts, dtype=np.float64)  # equal for one user's equal times
         keys += np.random.Generator(np.random.PCG64(seed).advance(skipped)).random(len(keys)) / 2
@@ -39,6 +40,15 @@ def held_out(ratings: Ratings, seed: int, first_row: int = 0) -> Mask:
         return np.asarray(keys >= cuts.repeat(counts))
 
     return np.concatenate(shards.run(mark, shards.split(ratings.offsets)))
+
+
+def held_ratings(ratings: PartitionedRatings, seed: int) -> Handles[Mask]:
+    """Each user's newest. Where those are mostly of items that nobody rated before, as with news, a random tenth."""
+    marks = ratings.parts.persist(held_out, seed, ratings.first_rows)
+    counts = ratings.where(marks).item_counts
+    if counts[counts >= 0.8 * ratings.item_counts.clip(min=10)].sum() <= MOSTLY_NEW * counts.sum():
+        return marks
+    return ratings.parts.persist(held_out, seed, ratings.first_rows, False)
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Split:
 
     @classmethod
     def of(cls, ratings: PartitionedRatings, seed: int) -> Self:
-        marks = ratings.parts.persist(held_out, seed, ratings.first_rows)
+        marks = held_ratings(ratings, seed)
         return cls(ratings.where(marks.persist(np.logical_not)), ratings.where(marks), marks)
 
     def sample(self, most: int, held: PartitionedRatings | None = None) -> "Holdout":

@@ -1,7 +1,6 @@
 """Small dense algebra on padded rows, shared by the sampler and the fold-in.
 
-A vector is named by a table and a row number, so that no array view is made in an inner loop. Numba's cache does not
-notice edits here: delete `__pycache__` after one.
+A vector is named by a table and a row number, so that no array view is made in an inner loop.
 """
 
 from typing import Any
@@ -11,8 +10,20 @@ from llvmlite.binding import get_host_cpu_features
 
 from penchant_models.data import Floats, Indices
 from penchant_models.kernels.jit import inline
-from penchant_models.kernels.simd import LANES, bounded, broadcast, load, prefetch, store, total
+from penchant_models.kernels.simd import (
+    LANES,
+    bounded,
+    broadcast,
+    exponent,
+    load,
+    power_of_two,
+    prefetch,
+    store,
+    total,
+    truncated,
+)
 
+LOG_2 = float(np.log(2))
 BATCH = 64  # rows gathered at a time: they stay in the first-level cache
 AHEAD, CACHED = 16, 2**19  # prefetch this many rows ahead, in tables with more entries than a cache holds
 TILE = 8 if get_host_cpu_features().get("avx512f") else 4  # narrower registers cannot hold eight rows' sums
@@ -121,6 +132,24 @@ def logistic(x: Any) -> Any:
     for _ in range(5):
         power *= power
     return broadcast(1) / (power + 1)
+
+
+@inline
+def exponential(x: Any) -> Any:
+    """eˣ in every lane, to about 1e-6, with x held within ±60: a power of two times the series of the rest."""
+    x = bounded(x, 60)
+    twos = truncated(x * (1 / LOG_2) + 100.5) - 100
+    y = x - twos * LOG_2
+    return (((((y * (1 / 120) + 1 / 24) * y + 1 / 6) * y + 1 / 2) * y + 1) * y + 1) * power_of_two(twos)
+
+
+@inline
+def logarithm(x: Any) -> Any:
+    """log x in every lane, to about 1e-6, for positive x: its power of two, and the series of artanh for the rest."""
+    twos = exponent(x * 2**0.5)
+    rest = x * power_of_two(twos * -1)
+    y = (rest - 1) / (rest + 1)
+    return ((y * y * (2 / 5) + 2 / 3) * y * y + 2) * y + twos * LOG_2
 
 
 @inline

@@ -1,24 +1,54 @@
-"""Weighs a user's ratings by their age and their value."""
+"""Weighs a user's actions by their type, their value and their age."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from penchant_models.data import Floats, Indices, Longs
-from penchant_models.kernels.affinity import CHANNELS
-from penchant_models.kernels.jit import kernel
+from penchant_models.data.actions import DAY, RATING, Types
+from penchant_models.kernels.algebra import clear, exponential
+from penchant_models.kernels.jit import inline, kernel
+from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, load, store
 
-SPANS = (1e6, 20.0, 5.0, 1.2)  # the ages, in ratings since, at which a weight falls to 1/e
-VIEWS = 2 * len(SPANS)  # each span without and with extra weight for high ratings
+LONGEST = 2000  # older actions are not read, which bounds the cost of any one user
 ENTHUSIASM = 0.7  # more lets a user's favourites outweigh the rest of their history
 HIGHEST = 3.0  # a standardised rating counts up to here
-NEGLIGIBLE = 1e-9
-_RATIOS = np.exp(-1 / np.array(SPANS))
-
-
+SESSION = DAY // 48  # a longer pause ends a session
 # Where a rating stops being a sign of interest, and where it is a full one: shares of the way from the mean rating down
 # to the bottom of the scale. Larger shares keep more of a history, and let more poor ratings pull in their neighbours.
 DISLIKED, ACCEPTED = 0.6, 0.2
+
+# A view is a way to weigh the history: each later action multiplies a weight by the view's fade. `keen` also favours
+# high ratings and events of the goal. Each item-item matrix is read under a few views, one in each SIMD lane.
+FADES = {"all": 1.0, "keen": 1.0, "recent": 0.93, "latest": 0.7, "last": 0.0}
+VIEWS_OF = {
+    "together": ("all", "recent", "latest", "last"),
+    "regression": ("all", "keen", "recent", "latest"),
+    "after": ("recent", "latest", "last"),
+    "before": ("recent", "latest", "last"),
+    "next": ("latest", "last"),
+}
+LANE_NAMES = [(matrix, view) for matrix, views in VIEWS_OF.items() for view in views]
+PLAIN_VIEWS = range(4)  # the first lanes, which the other sources read too
+ALL, RECENT, LAST = 0, 1, 3
+KEEN = LANE_NAMES.index(("regression", "keen"))
+_FADE = np.array([[FADES[view] for _, view in LANE_NAMES]], np.float32)
+_KEEN = np.array([[view == "keen" for _, view in LANE_NAMES]], np.float32)
+
+# A user's own events on an item are counted in 16 ways. Each way has two spans in which a count falls to 1/e: a number
+# of later timestamps in the user's history, and a number of days.
+_NEVER = 1e9
+OWN_COUNTS = {
+    "any": (_NEVER, _NEVER),
+    **{f"any, {steps} times": (steps, _NEVER) for steps in (0.5, 3, 20)},
+    **{f"any, {days:.2g} days": (_NEVER, days) for days in (0.02, 1, 7, 60)},
+    "goal": (_NEVER, _NEVER),
+    "goal, 14 days": (_NEVER, 14),
+    **{f"type {number}, 14 days": (_NEVER, 14) for number in range(6)},
+}
+OWN_RECENT, _GOAL, OWN_TYPES = map(list(OWN_COUNTS).index, ("any, 20 times", "goal", "type 0, 14 days"))
+OWN_GOALS = slice(_GOAL, OWN_TYPES)
+_OWN_RATES = (-1 / np.array(list(OWN_COUNTS.values()))).T.astype(np.float32, order="C")
 
 
 class Levels(NamedTuple):
@@ -35,49 +65,84 @@ class Levels(NamedTuple):
         return cls(mean - DISLIKED * depth, mean - ACCEPTED * depth, mean, deviation)
 
 
-@kernel
-def weigh(items: Indices, values: Floats, times: Longs, levels: Levels) -> tuple[Indices, Floats]:
-    """The known items that were not disliked, newest first, and the weight of each in each view.
+class TypeArrays(NamedTuple):
+    """A row for each type of action."""
 
-    A weight is acceptance × exp(−age / span), and in every second view also × exp(ENTHUSIASM z) of the standardised
-    rating. Acceptance rises from 0 at `disliked` to 1 at `accepted`. Ratings of one time share their ages' mean.
+    levels: Levels
+    worth: Floats
+    keenness: Floats  # the factor on an event's weight in the view `keen`
+    own: Floats  # 1 in the lanes of OWN_COUNTS that count the type
+
+
+class Profile(NamedTuple):
+    """The distinct items that a user has shown interest in, newest first."""
+
+    items: Indices
+    views: Floats  # a row for each item; each lane adds up to 1
+    own: Floats  # a row of OWN_COUNTS for each item
+    disliked: Indices
+    length: int  # how many actions were read
+    moments: int  # at how many different times
+    session: int  # how many of them have come since the last pause
+    absence: float  # days since the last one
+
+
+@inline
+def _weights(kind: int, value: float, types: TypeArrays) -> tuple[float, float]:
+    """An action's weight, and the factor on it in the view `keen`."""
+    if kind != RATING:
+        return types.worth[kind], types.keenness[kind]
+    disliked, accepted, mean, deviation = types.levels
+    acceptance = min((value - disliked) / (accepted - disliked), 1)
+    return types.worth[kind] * acceptance, np.exp(np.float32(ENTHUSIASM * min((value - mean) / deviation, HIGHEST)))
+
+
+@kernel
+def profile(actions: tuple[Indices, Types, Floats, Longs], types: TypeArrays, now: int, slots: Indices) -> Profile:
+    """Leaves out unknown items, and every action on an item that was disliked. Actions of one time share their fades.
+
+    `slots` has a zero for each item. Each of the profile's items is left with its row there, plus 1.
     """
-    disliked, accepted, mean, deviation = levels
-    kept, views = np.empty(len(items), np.int32), np.empty((len(items), VIEWS), np.float32)
-    fading, sums = np.ones(len(SPANS)), np.zeros(len(SPANS))
-    count = weighed = 0
-    for row in range(len(items) - 1, -1, -1):
-        if items[row] >= 0 and values[row] > disliked:
-            kept[count] = items[row]
-            enthusiasm = np.exp(np.float32(ENTHUSIASM * min((values[row] - mean) / deviation, HIGHEST)))
-            views[count, 0] = min((values[row] - disliked) / (accepted - disliked), 1)
-            views[count, 1] = views[count, 0] * enthusiasm
-            count += 1
-            for span in range(len(SPANS)):
-                sums[span] += fading[span]
-                fading[span] *= _RATIOS[span] if fading[span] > NEGLIGIBLE else 0
-        if row == 0 or times[row - 1] != times[row]:
-            for at in range(weighed, count):
-                plain, keen = views[at, 0] / (count - weighed), views[at, 1] / (count - weighed)
-                for span in range(len(SPANS)):
-                    views[at, 2 * span], views[at, 2 * span + 1] = plain * sums[span], keen * sums[span]
-            for span in range(len(SPANS)):
-                sums[span] = 0
-            weighed = count
-    return kept[:count], views[:count]
-
-
-@kernel
-def profile(
-    items: Indices, values: Floats, times: Longs, levels: Levels, shares: Floats
-) -> tuple[Indices, Floats, float]:
-    """Mixes the views into one weight for each channel. `shares` has a row for each length of history."""
-    kept, views = weigh(items, values, times, levels)
-    row, weights = shares[min(len(kept), len(shares) - 1)], np.zeros((len(kept), CHANNELS), np.float32)
-    for term in range(len(kept)):
-        for channel in range(CHANNELS):
-            weight = np.float32(0)
-            for view in range(VIEWS):
-                weight += row[channel * VIEWS + view] * views[term, view]
-            weights[term, channel] = weight
-    return kept, weights, np.float64(row[-1])
+    items, kinds, values, times = actions
+    oldest = max(len(items) - LONGEST, 0)
+    kept, disliked, dislikes = np.empty(len(items) - oldest, np.int32), np.empty(len(items) - oldest, np.int32), 0
+    for row in range(oldest, len(items)):
+        if items[row] >= 0 and kinds[row] == RATING and values[row] <= types.levels.disliked:
+            slots[items[row]], disliked[dislikes], dislikes = -1, items[row], dislikes + 1
+    views, own = aligned_empty(len(kept), LANES), aligned_empty(len(kept), LANES)
+    newest = times[len(times) - 1] if len(times) else now
+    fading, sums, end = broadcast(1), broadcast(1e-20), len(items)
+    count = length = moments = session = 0
+    while end > oldest:
+        start, tied, shared = end, 0, broadcast(0)
+        while start > oldest and times[start - 1] == times[end - 1]:
+            start -= 1
+            if items[start] >= 0 and slots[items[start]] >= 0:
+                tied, shared = tied + 1, shared + fading
+                fading = fading * load(_FADE, 0, 0) + 1e-12  # which keeps it clear of slow, subnormal numbers
+        days = (max(now, newest) - times[start]) / DAY
+        for row in range(end - 1, start - 1, -1):
+            item = items[row]
+            if item < 0 or slots[item] < 0:
+                continue
+            if slots[item] == 0:
+                clear(views, count)
+                clear(own, count)
+                kept[count], count = item, count + 1
+                slots[item] = count
+            weight, keenness = _weights(kinds[row], values[row], types)
+            added = shared * (weight / tied) * (load(_KEEN, 0, 0) * (keenness - 1) + 1)
+            store(views, slots[item] - 1, 0, load(views, slots[item] - 1, 0) + added)
+            sums += added
+            if kinds[row] != RATING:
+                faded = exponential(load(_OWN_RATES, 0, 0) * moments + load(_OWN_RATES, 1, 0) * days)
+                store(own, slots[item] - 1, 0, load(own, slots[item] - 1, 0) + faded * load(types.own, kinds[row], 0))
+        if session == length and (end == len(items) or times[end] - times[start] <= SESSION):
+            session += tied
+        length, moments, end = length + tied, moments + (tied > 0), start
+    for row in range(count):
+        store(views, row, 0, load(views, row, 0) / sums)
+    for item in disliked[:dislikes]:
+        slots[item] = 0
+    absence = max(now - newest, 0) / DAY
+    return Profile(kept[:count], views[:count], own[:count], disliked[:dislikes], length, moments, session, absence)

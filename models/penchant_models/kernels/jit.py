@@ -22,6 +22,6 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compiles a function that only kernels call. It cannot allocate, and so needs no reference counting."""
+    """Compiles a function that only kernels call. It counts no references, so it cannot make or return an array."""
     options = {"fastmath": True, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **options))

@@ -1,6 +1,6 @@
 """Builds the rows of the item-item matrices, one item at a time. Items are numbered from the most rated one down."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,10 +8,8 @@ from penchant_models.data import Csr, Floats, Indices, Longs
 from penchant_models.kernels.heap import replace_least
 from penchant_models.kernels.jit import inline, kernel
 
-WINDOW = 20  # ratings further apart in a user's order are not a sequence; wider finds more pairs, and takes longer
-FADE = 5.0  # the distance at which a pair's weight falls to 1/e: less follows the exact order more closely
+WINDOW = 20  # actions further apart in a user's order are not a sequence; wider finds more pairs, and takes longer
 SWEEPS = 8  # of coordinate descent: more is closer to the exact regression, and slower
-_NEARNESS = np.exp(-np.arange(2 * WINDOW + 1, dtype=np.float32) / np.float32(2 * FADE))  # by half places
 
 
 class Histories(NamedTuple):
@@ -30,6 +28,19 @@ class Raters(NamedTuple):
     rows: Indices  # of the histories, grouped by item
     users: Indices  # of each row of the histories
     ties: Floats  # how many ratings share its place
+
+
+class Order(NamedTuple):
+    """Which pairs of a user's items count: all (direction 0), or those that follow (1) or precede (−1) one another."""
+
+    direction: int
+    fade: float  # the distance at which a pair's weight falls to 1/e
+    nearnesses: Floats  # that weight, by half places
+
+    @classmethod
+    def of(cls, direction: int = 0, fade: float = 1.0) -> Self:
+        halves = np.arange(2 * min(round(4 * fade), WINDOW) + 1, dtype=np.float32)
+        return cls(direction, fade, np.exp(-halves / np.float32(2 * fade)))
 
 
 @kernel
@@ -60,21 +71,22 @@ def _add_together(others: Histories, user: int, weight: np.float32, sums: Floats
 
 @inline
 def _add_in_order(
-    others: Histories, user: int, own: tuple[float, float], direction: int, sums: Floats, touched: Indices, count: int
+    others: Histories, user: int, own: tuple[float, float], order: Order, sums: Floats, touched: Indices, count: int
 ) -> int:
-    place, ties = own
-    earliest = place - WINDOW if direction < 0 else place
+    (place, ties), (direction, fade, nearnesses) = own, order
+    window = (len(nearnesses) - 1) / 2
+    earliest = place - window if direction < 0 else place
     first, last = others.starts[user], others.starts[user + 1]
     beyond = last
     while first < beyond:
         middle = (first + beyond) // 2
         first, beyond = (middle + 1, beyond) if others.places[middle] < earliest else (first, middle)
-    tied = np.float32(np.exp(-ties / (3 * FADE)) / 2)
+    tied = np.float32(np.exp(-ties / (3 * fade)) / 2)
     for other in range(first, last):
-        if others.places[other] > earliest + WINDOW:
+        if others.places[other] > earliest + window:
             break
         halves = int(2 * abs(others.places[other] - place))
-        nearness = _NEARNESS[halves] if halves else tied
+        nearness = nearnesses[halves] if halves else tied
         count = _add(sums, touched, count, others.items[other], nearness * others.weights[other])
     return count
 
@@ -84,7 +96,7 @@ def find_neighbours(
     items: Indices,
     own: tuple[Histories, Raters],
     others: Histories,
-    direction: int,
+    order: Order,
     factors: tuple[Floats, Floats],
     found: Csr,
     block: Floats,
@@ -92,8 +104,8 @@ def find_neighbours(
     """For each of the own `items` i, offers `found` the sums with the items j of `others`, each times j's damping.
 
     `factors` are the users' weights w and the items' damping. With direction 0 a sum is Σ_u w_u x_ui x_uj. Otherwise it
-    is Σ_u x_uj exp(−distance / FADE), where u rated j after i (direction 1) or before it (−1). Each row of `found` is a
-    heap that keeps the largest. `block` adds up the undamped sums among the first items.
+    is Σ_u x_uj exp(−distance / fade), where u picked j after i (direction 1) or before it (−1). Each row of `found` is
+    a heap that keeps the largest. `block` adds up the undamped sums among the first items.
     """
     histories, raters = own
     user_weights, damping = factors
@@ -102,11 +114,11 @@ def find_neighbours(
         count = 0
         for row in raters.rows[raters.starts[item] : raters.starts[item + 1]]:
             user = raters.users[row]
-            if direction == 0:
+            if order.direction == 0:
                 count = _add_together(others, user, histories.weights[row] * user_weights[user], sums, touched, count)
             elif raters.ties[row] <= WINDOW:
                 moment = histories.places[row], raters.ties[row]
-                count = _add_in_order(others, user, moment, direction, sums, touched, count)
+                count = _add_in_order(others, user, moment, order, sums, touched, count)
         if at < len(block):
             for other in range(block.shape[1]):
                 block[at, other] += sums[other]

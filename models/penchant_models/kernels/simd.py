@@ -17,7 +17,7 @@ from penchant_models.data import Floats
 from penchant_models.kernels.jit import kernel
 
 LANES = 16
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(cgutils.int32_t, LANES)
 _FAST = ("fast",)
 
 
@@ -155,6 +155,45 @@ def bounded(_: Any, value: Any, limit: Any) -> Any:
         return vector
 
     return _lanes(_lanes, limit), emit
+
+
+@_instruction
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """The larger of the two in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        other = _as_vector(context, builder, args[1], right)
+        return builder.select(builder.fcmp_ordered(">", args[0], other), args[0], other)
+
+    return _lanes(_lanes, right), emit
+
+
+@_instruction
+def exponent(_: Any, value: Any) -> Any:
+    """floor(log2) of each lane, which must be positive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(args[0], _INTEGERS), _INTEGERS([23] * LANES))
+        return builder.sitofp(builder.sub(biased, _INTEGERS([127] * LANES)), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@_instruction
+def power_of_two(_: Any, value: Any) -> Any:
+    """2 to the power of each lane, which must be a whole number from −126 to 127."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        biased = builder.add(builder.fptosi(args[0], _INTEGERS), _INTEGERS([127] * LANES))
+        return builder.bitcast(builder.shl(biased, _INTEGERS([23] * LANES)), _VECTOR)
+
+    return _lanes(_lanes), emit
+
+
+@_instruction
+def truncated(_: Any, value: Any) -> Any:
+    """Each lane without its fraction."""
+    return _lanes(_lanes), lambda _, builder, __, args: builder.sitofp(builder.fptosi(args[0], _INTEGERS), _VECTOR)
 
 
 def _define(operations: tuple[Any, ...], instruction: str) -> None:

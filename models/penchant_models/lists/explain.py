@@ -1,72 +1,98 @@
-"""Leave-one-out explanations: which of a user's own ratings put an item on their list."""
+"""Leave-one-out explanations: which of a user's own ratings and events put an item on their list."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from penchant_models.data import Floats, Indices
+from penchant_models.data.actions import RATING
+from penchant_models.kernels.affinity import LANES_OF
+from penchant_models.kernels.history import KEEN, Profile
 from penchant_models.ranking import Query, Ranker, Scorer, Taste, scoring
-from penchant_models.ranking.similarity import by_features
+from penchant_models.ranking.similarity import by_features, directions
 from penchant_models.rating.model import RatingModel
-from penchant_models.retrieval.history import current
 
 REASONS = 3
-TRIED = 4  # ratings that are left out in turn for each item: more misses fewer reasons, at one fold-in each
+TRIED = 4  # items that are left out in turn for each listed one: more misses fewer reasons, at one fold-in each
 MOST_ROWS = 2_000_000  # that one call folds in again, which bounds its cost for a very long history
+FAINT = 0.15  # of the best estimate for an item: a weaker link is no reason, even if the score leans on it
+LIKENESS = 0.002  # what a full likeness of vectors or features counts for beside an item-item weight, in the estimate
 
 
 class Influence(NamedTuple):
     item: int
-    rating: float
-    weight: float  # the drop in score without that rating, before any loss to diversity
+    rating: float | None  # None if the user has only events on the item
+    weight: float  # the drop in score without the user's actions on that item, before any loss to diversity
+    action: int  # the row of `Taste.actions` that counts most among them
 
 
-def explain(ranker: Ranker, model: RatingModel, taste: Taste, items: Indices, query: Query) -> list[list[Influence]]:
-    """For each of the distinct items, the ratings that it owes most to, best first.
+def explain(
+    ranker: Ranker, model: RatingModel | None, taste: Taste, items: Indices, query: Query
+) -> list[list[Influence]]:
+    """For each of the distinct items, the user's own items that it owes most to, best first.
 
-    An estimate picks a few ratings for each item. Each is then left out, and the user is folded in and scored afresh.
+    An estimate picks a few for each. Each is then left out, and the user is folded in and scored afresh.
     """
-    ratings = taste.ratings
     reasons: list[list[Influence]] = [[] for _ in items]
-    rows = np.flatnonzero(current(ratings) & (ratings.items >= 0))
-    if not (len(rows) and len(items)):
+    if query.order not in ("score", "rating") or not len(items):
         return reasons
-    scorer = Scorer(ranker, model, taste, query)
-    estimates = _estimates(scorer, taste, ratings.items[rows], ratings.values[rows], items)
+    scorer, ratings, events = Scorer(ranker, model, taste, query), taste.ratings, taste.events
+    if query.order == "rating" and model:
+        sources, estimates = _through_ratings(model, scorer, items)
+    else:
+        sources, estimates = _through_sources(scorer, ranker.profile(taste.actions), items)
+    dismissed = np.setdiff1d(ratings.items, taste.actions.items)
+    least = FAINT * estimates.max(axis=0, initial=0)
     tried = np.argsort(-estimates, axis=0, kind="stable")[:TRIED]
     scores, boosts = scorer.scores(items), np.ones(len(items)) if query.boost is None else query.boost[items]
-    for source in list(dict.fromkeys(tried.ravel().tolist()))[: max(MOST_ROWS // len(ratings), TRIED)]:
-        item, value = int(ratings.items[rows[source]]), float(ratings.values[rows[source]])
-        without = scoring.taste(ranker, model, ratings.where(ratings.items != item))
-        places = np.flatnonzero((tried == source).any(axis=0))
+    for source in list(dict.fromkeys(tried.ravel().tolist()))[
+        : max(MOST_ROWS // (len(ratings) + len(events) + 1), TRIED)
+    ]:
+        item = int(sources[source])
+        without = scoring.taste(
+            ranker, model, ratings.where(ratings.items != item), events.where(events.items != item), dismissed
+        )
+        places = np.flatnonzero((tried == source).any(axis=0) & (estimates[source] > least))
         drops = scores[places] - Scorer(ranker, model, without, query).scores(items[places])
+        row = _weightiest(ranker, taste, item)
+        rating = float(taste.actions.values[row]) if taste.actions.types[row] == RATING else None
         for place, drop in zip(places, drops, strict=True):
             if drop > 1e-4 * scores[place]:
-                reasons[place].append(Influence(item, value, float(drop * boosts[place])))
+                reasons[place].append(Influence(item, rating, float(drop * boosts[place]), row))
     return [sorted(found, key=lambda reason: -reason.weight)[:REASONS] for found in reasons]
 
 
-def _estimates(scorer: Scorer, taste: Taste, sources: Indices, values: Floats, items: Indices) -> Floats:
-    """Sources × items: roughly, the share of its score that an item owes to a rating.
+def _weightiest(ranker: Ranker, taste: Taste, item: int) -> int:
+    """Of the user's actions on the item: the rating, or else the newest event of the goal or of the worthiest type."""
+    rows = np.flatnonzero(taste.actions.items == item)
+    kinds = taste.actions.types[rows]
+    return int(rows[np.lexsort((ranker.types.worth[kinds], ranker.types.is_goal[kinds], kinds == RATING))[-1]])
 
-    A rating with the residual e moves the user's vector by about Σ y e / noise, where Σ is the vector's covariance.
+
+def _through_sources(scorer: Scorer, profile: Profile, items: Indices) -> tuple[Indices, Floats]:
+    """The items that the user showed interest in, and how well each would explain each of `items`.
+
+    Recency counts for less than in the score, since a close link convinces more. A poor rating explains nothing.
     """
-    ranker, model, profile, blend = scorer.ranker, scorer.model, taste.profile, scorer.ranker.blend
-    covariance, noise = model.covariance(taste.ratings)
-    residuals = model.response.score_for(values) - model.scores(scorer.user, sources)
-    moves = np.asarray(
-        (model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T, np.float32
-    )
-    if scorer.order == "rating":
-        return moves
-    moves *= blend.liking * (1 - model.link.likes(model.scores(scorer.user, items))) / model.link.like_softness
-
-    through_weights = np.einsum("sc,cst->st", profile.weights, ranker.item_item.between(profile.items, items))
-    through_weights *= ranker.prior.appeal.take(items, mode="clip") / ranker.affinities(profile, items)
+    ranker, actions = scorer.ranker, scorer.taste.actions
+    poor = actions.items[(actions.types == RATING) & (actions.values < ranker.types.levels.accepted)]
+    kept = ~np.isin(profile.items, poor)
+    sources, views = profile.items[kept], np.sqrt(profile.views[kept] * profile.views[kept, KEEN, None])
+    views *= ranker.item_item.mix
+    likeness = directions(ranker, scorer.model, sources) @ directions(ranker, scorer.model, items).T
+    likeness = likeness.clip(0) ** 2
     if ranker.content:
-        weights = profile.weights.sum(axis=1, keepdims=True)
-        matches = np.column_stack([by_features(ranker.content, item, profile.items) for item in items])
-        through_weights += blend.matching * matches * weights / weights.sum()
-    by_item = np.argsort(sources)
-    np.add.at(moves, by_item[np.searchsorted(sources, profile.items, sorter=by_item)], through_weights)
-    return moves
+        likeness += np.column_stack([by_features(ranker.content, item, sources) for item in items]) ** 2
+    estimates = (LIKENESS * likeness + (sources[:, None] == items)) * views.sum(axis=1, keepdims=True)
+    trained = items < ranker.trained
+    estimates[:, trained] += ranker.item_item.neighbours(sources, views @ LANES_OF.T)[:, items[trained]].toarray()
+    return sources, estimates
+
+
+def _through_ratings(model: RatingModel, scorer: Scorer, items: Indices) -> tuple[Indices, Floats]:
+    """A rating with the residual e moves the user's vector by about Σ y e / noise, where Σ is its covariance."""
+    rated = scorer.taste.actions.ratings()
+    sources, values = rated.items[rated.items >= 0], rated.values[rated.items >= 0]
+    covariance, noise = model.covariance(scorer.taste.ratings)
+    residuals = model.response.score_for(values) - model.scores(scorer.user, sources)
+    return sources, np.asarray((model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T)

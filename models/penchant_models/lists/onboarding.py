@@ -5,41 +5,44 @@ by yᵀΣMΣy / (yᵀΣy + noise), where M is the mean of yyᵀ over the items, 
 picked in turn by that gain times the chance of an answer, and each lowers Σ by as much as it is expected to.
 """
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from penchant_models.data import Floats
-from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, Taste
-from penchant_models.ranking.top_k import top_k
+from penchant_models.lists import pipeline
+from penchant_models.ranking import Query, Ranked, Ranker, Taste
 from penchant_models.rating.model import RatingModel
 
-POOL = 300  # items that are weighed as questions, the rest following by affinity: more is slower, and more obscure
+POOL = 256  # items that are weighed as questions, the rest following by score: more is slower, and more obscure
 BEST_KNOWN = 0.5  # the chance that a user can rate the item that they are likeliest to know
 PERSONAL_SHARE = 0.2  # of that chance; more of it keeps the questions among the neighbours of the first answers
 PREDICTED = 1000  # popular items in M: more is slower, and changes little
 PLANNED = 50  # questions that allow for the earlier ones, at a pass over the pool each
+VARIED = 0.7  # the diversity of the list that stands in for questions where there is no rating model
 
 
-def questions(ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> Ranked:
-    item_filter = ItemFilter.of(query, ranker.size, taste.ratings.items)
+def questions(ranker: Ranker, model: RatingModel | None, taste: Taste, query: Query) -> Ranked:
+    if model is None:
+        return pipeline.top(ranker, model, [taste], replace(query, diversity=VARIED))
     end = query.offset + query.n
-    found, strengths, _ = top_k(partial(ranker.top_affinities, taste.profile, item_filter), Query(n=max(end, POOL)))
-    items, affinities = found[:POOL], strengths[:POOL]
-    popularity = affinities**PERSONAL_SHARE * ranker.prior.popularity.take(items, mode="clip") ** (1 - PERSONAL_SHARE)
-    known = BEST_KNOWN * popularity / popularity.max(initial=0)
+    listed = pipeline.top(ranker, model, [taste], replace(query, n=max(end, POOL), offset=0), wide=True)
+    items, scores = listed.items[:POOL], listed.scores[:POOL]
+    if not len(items):
+        return listed
+    popularity = scores**PERSONAL_SHARE * ranker.popularity[items] ** (1 - PERSONAL_SHARE)
+    known = BEST_KNOWN * popularity / popularity.max()
     covariance, noise = model.covariance(taste.ratings)
     noises = noise + model.row_variances(items) @ np.square(taste.vector)
     gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(end, PLANNED))
-    gains = np.pad(gains.clip(0), (0, len(found) - len(items)))
+    gains = np.pad(gains.clip(0), (0, len(listed.items) - len(items)))
     best = np.argsort(-gains, kind="stable")[query.offset : end]
-    ratings = Scorer(ranker, model, taste, query).ratings(found[best])
-    return Ranked.of(found[best], gains[best], ratings, taste.source)
+    return Ranked.of(listed.items[best], gains[best], listed.ratings[best], taste.source)
 
 
 def _moments(ranker: Ranker, model: RatingModel) -> Floats:
-    items = ranker.prior.order[:PREDICTED]
-    rows, weights = model.rows(items), ranker.prior.popularity[items]
+    items = np.argpartition(-ranker.popularity, min(PREDICTED, ranker.size) - 1)[:PREDICTED].astype(np.int32)
+    rows, weights = model.rows(items), ranker.popularity[items]
     return np.asarray((rows.T * weights) @ rows / (weights.sum() or 1))
 
 

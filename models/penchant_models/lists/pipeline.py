@@ -1,62 +1,55 @@
-"""The pipeline behind every list: taste, scores, filter, order. The result is that of scoring the whole catalogue."""
+"""The pipeline behind every list: filter, sources, shortlist, scorer, rules."""
 
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
-from penchant_models.data import Ratings
-from penchant_models.lists import batch
-from penchant_models.parallel import shards
+from penchant_models.errors import ModelError
 from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, Taste, similarity
-from penchant_models.ranking.scoring import GroupScorer, taste
-from penchant_models.ranking.top_k import Shortlist, top_k
-from penchant_models.rating.model import RatingModel
-
-WORTH_SHARDING = 20_000  # ratings; with fewer, threads cost more than they save
+from penchant_models.ranking.scoring import GroupScorer
+from penchant_models.ranking.top_k import GROWTH, SHORTLIST, Shortlist, top_k, varied
+from penchant_models.rating.model import POPULAR, RatingModel
 
 
-def top(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> Ranked:
-    """One page of the list of a user, or of a group."""
-    rated = [] if query.include_rated else [one.ratings.items for one in tastes]
-    item_filter = ItemFilter.of(query, ranker.size, *rated)
+def top(ranker: Ranker, model: RatingModel | None, tastes: Sequence[Taste], query: Query, wide: bool = False) -> Ranked:
+    """One page of the list of a user, or of a group. A `wide` list starts from a longer shortlist."""
+    if model is None and (query.order == "rating" or query.min_rating is not None):
+        raise ModelError("this version has no rating model, so it cannot order or filter by rating")
+    item_filter = ItemFilter.of(query, ranker.size, *(items for one in tastes for items in one.done_with(query)))
     scorer = Scorer(ranker, model, tastes[0], query) if len(tastes) == 1 else _group(ranker, model, tastes, query)
+    if query.min_rating is not None:
+        pool = item_filter.select(query.candidates)
+        good = np.zeros(ranker.size, np.bool_)
+        good[pool] = scorer.ratings(pool) >= query.min_rating
+        item_filter = item_filter.within(good)
+    end = query.offset + query.n
 
-    def shortlist(count: int) -> Shortlist:
-        if query.candidates is None and (query.order == "score" or len(tastes) == 1):
-            found = scorer.shortlist(item_filter, count)
+    def shortlist(size: int) -> Shortlist:
+        if query.candidates is None:
+            items, scores = scorer.shortlist(item_filter, size)
         else:
-            items = item_filter.select(query.candidates)
-            found = Shortlist(items, item_filter.boosted(items, scorer.scores(items)))
-        if query.min_rating is None:
+            scores = scorer.scores(items := item_filter.select(query.candidates))
+        found = Shortlist(items, item_filter.boosted(items, scores))
+        if not query.diversity:
             return found
-        keep = scorer.ratings(found.items) >= query.min_rating
-        return Shortlist(found.items[keep], found.scores[keep], found.bound)
+        return varied(found, end, query.diversity, partial(similarity.by_both, ranker, model))
 
-    items, scores, _ = top_k(shortlist, query, partial(similarity.by_both, ranker.content, model))
-    return Ranked.of(items, scores, scorer.ratings(items), min([one.source for one in tastes]))
-
-
-def top_for_each(ranker: Ranker, model: RatingModel, ratings: Ratings, query: Query) -> list[Ranked]:
-    """What `top` gives each user of `ratings`, on every core."""
-
-    def lists_of(some: Ratings) -> list[Ranked]:
-        return [
-            page or top(ranker, model, [taste(ranker, model, some.of_users(user, user + 1))], query)
-            for user, page in enumerate(batch.pages(ranker, model, some, query))
-        ]
-
-    if len(ratings) < WORTH_SHARDING:
-        return lists_of(ratings)
-    blocks = shards.run(lambda span: lists_of(ratings.of_users(*span)), shards.split(ratings.offsets))
-    return [page for block in blocks for page in block]
+    size = SHORTLIST * (GROWTH if wide or query.diversity else 1)
+    items, scores = top_k(shortlist, end, size if query.candidates is None else len(query.candidates) + 1)
+    items, scores = items[query.offset :], scores[query.offset :]
+    source = min([one.source for one in tastes]) if query.order in ("score", "rating") else POPULAR
+    return Ranked.of(items, scores, scorer.ratings(items), source)
 
 
-def _group(ranker: Ranker, model: RatingModel, tastes: Sequence[Taste], query: Query) -> GroupScorer:
-    """A member's unit is their best score, so that all count alike, however much they have rated."""
+def _group(ranker: Ranker, model: RatingModel | None, tastes: Sequence[Taste], query: Query) -> GroupScorer:
+    """A member's unit is their best score, so that all count alike, however much they have done."""
 
     def unit(one: Taste) -> float:
-        best = top(ranker, model, [one], Query(n=1)).scores if query.order == "score" else np.empty(0)
-        return float(best.sum()) or 1.0
+        if query.order != "score":
+            return 1.0
+        return (
+            float(top(ranker, model, [one], Query(n=1, repeats=query.repeats, trends=query.trends)).scores.sum()) or 1.0
+        )
 
     return GroupScorer([Scorer(ranker, model, one, query) for one in tastes], [unit(one) for one in tastes], query)

@@ -1,16 +1,17 @@
-"""Ratings partitioned by user, one part on each executor. The process that runs the training loop has only counts."""
+"""Data partitioned by user, one part on each executor. The process that runs the training loop has only counts."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, Concatenate, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Dataset, Features, IdMap, Longs, Mask, Ratings, Scale
+from penchant_models.data import Actions, Dataset, Features, IdMap, Longs, Mask, Ratings, Scale
 from penchant_models.data.response import Moments, Response
+from penchant_models.parallel.actions import PartitionedActions
 from penchant_models.parallel.executor import Handle, Handles, Local, PerExecutor
 
 Result = TypeVar("Result")
@@ -50,34 +51,58 @@ class PartitionedRatings:
         return PerExecutor(int(self.offsets[span.start]) for span in self.spans)
 
     def where(self, keep: Handles[Mask]) -> Self:
-        return self._with_parts(self.parts.persist(Ratings.where, keep))
-
-    def at_least(self, value: float) -> Self:
-        return self._with_parts(self.parts.persist(Ratings.at_least, value))
+        return self.of(self.parts.persist(Ratings.where, keep), len(self.item_counts), *self._tables)
 
     def take(self, users: Longs) -> Ratings:
         """Fetches the given users, who must be in rising order."""
         own = PerExecutor(users[(span.start <= users) & (users < span.stop)] - span.start for span in self.spans)
         return Ratings.join(self.parts.compute(_take, own), self.context_table)
 
-    def _with_parts(self, parts: Handles[Ratings]) -> Self:
-        return self.of(parts, len(self.item_counts), self.context_table, self.user_features)
+    def of_raters(self) -> Self:
+        """Without the users who have no rating, and the parts that have none. There must be some."""
+        rated = np.diff(self.offsets) > 0
+        if rated.all():
+            return self
+        parts, features = self.of_rated_parts(self.parts), list(compress(self.user_features, rated))
+        return self.of(parts.persist(Ratings.of_raters), len(self.item_counts), self.context_table, features)
+
+    def of_rated_parts(self, values: Handles[Result]) -> Handles[Result]:
+        """Of a value for each part, those of the parts that have ratings."""
+        spans = zip(values, self.spans, strict=True)
+        return Handles(value for value, span in spans if self.offsets[span.stop] > self.offsets[span.start])
+
+    @property
+    def _tables(self) -> tuple[Sequence[Features], Sequence[Features]]:
+        return self.context_table, self.user_features
 
 
 @dataclass(frozen=True)
 class PartitionedDataset:
-    """A `Dataset` whose ratings are partitioned."""
+    """A `Dataset` whose rows are partitioned."""
 
-    ratings: PartitionedRatings
+    everyone: PartitionedRatings  # with every user, whether they have ratings or only events
+    events: Handles[Actions]  # of the same users
     items: IdMap
     item_features: Sequence[Features]
     scale: Scale
+    event_types: Sequence[str] = ()
+    goal: Sequence[str] = ()
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         rows = data.ratings
         ratings = PartitionedRatings.of(Handles([Local(rows)]), len(data.items), rows.context_table, rows.user_features)
-        return cls(ratings, data.items, data.item_features, data.scale)
+        events = Handles([Local(data.events or Actions.none(rows.n_users))])
+        return cls(ratings, events, data.items, data.item_features, data.scale, data.event_types, data.goal)
+
+    @cached_property
+    def ratings(self) -> PartitionedRatings:
+        """What the rating models are fitted to."""
+        return self.everyone.of_raters() if len(self.everyone) else self.everyone
+
+    @cached_property
+    def actions(self) -> PartitionedActions:
+        return PartitionedActions.of(self.everyone.parts.persist(Actions.of, self.events), len(self.items))
 
     @cached_property
     def response(self) -> Response:
@@ -109,7 +134,7 @@ def _collect(
 
 
 def _within(columns: Columns, span: slice) -> Columns:
-    wanted = np.zeros(columns[0].max() + 1, np.bool_)
+    wanted = np.zeros(columns[0].max(initial=0) + 1, np.bool_)
     wanted[span] = True
     keep = wanted[columns[0]]
     return [column[keep] for column in columns]

@@ -6,12 +6,15 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from penchant_models.config import Order, Window
 from penchant_models.data import Features, Floats, Indices, Mask
 from penchant_models.data.arrays import read_only
-from penchant_models.kernels.affinity import FilterArrays
+from penchant_models.kernels.selection import FilterArrays
+from penchant_models.retrieval.trends import Trends
 
 NO_ITEMS = np.empty(0, np.int32)
 _NO_MASK, _NO_BOOST = read_only(np.empty(0, bool)), read_only(np.empty(0, np.float32))
+NO_FILTER = FilterArrays(NO_ITEMS, _NO_MASK, _NO_BOOST, 1.0)
 
 
 @dataclass(frozen=True)
@@ -26,21 +29,20 @@ class Query:
     include_rated: bool = False
     boost: Floats | None = None  # positive factors on the scores
     min_rating: float | None = None
-    order: Literal["score", "rating"] = "score"
+    order: Order = "score"
     diversity: float = 0.0
     context: Features = field(default_factory=dict)
     group: Literal["average", "least_misery"] = "average"
-
-    def is_plain(self) -> bool:
-        """Whether it asks for nothing but a page, `allowed` and `boost`."""
-        others = len(self.exclude) or self.include_rated or self.diversity or self.context
-        return self.order == "score" and self.candidates is None and self.min_rating is None and not others
+    repeats: bool = False  # whether items that the user has events on may be listed
+    window: Window = "day"  # of `order="trending"`
+    trends: Trends | None = None  # the live counts; by default, those at the end of training
+    by_age: Indices | None = None  # for `order="newest"`: every position, the oldest first; by default, in order
 
 
 class Ranked(NamedTuple):
     items: Indices
     scores: Floats
-    ratings: Floats
+    ratings: Floats  # NaN without a rating model
     sources: NDArray[np.int8]
 
     @classmethod
@@ -65,8 +67,13 @@ class ItemFilter(NamedTuple):
 
     def arrays(self) -> FilterArrays:
         allowed = _NO_MASK if self.allowed is None else read_only(self.allowed)
-        boost = _NO_BOOST if self.boost is None else read_only(np.asarray(self.boost, np.float32))
-        return FilterArrays(self.skip, allowed, boost)
+        if self.boost is None:
+            return FilterArrays(self.skip, allowed, _NO_BOOST, 1.0)
+        boost = read_only(np.asarray(self.boost, np.float32))
+        return FilterArrays(self.skip, allowed, boost, float(boost.max(initial=1e-30)))
+
+    def within(self, allowed: Mask) -> Self:
+        return self._replace(allowed=allowed if self.allowed is None else allowed & self.allowed)
 
     def passing(self) -> Mask:
         passing = np.ones(self.size, bool) if self.allowed is None else self.allowed.copy()

@@ -1,99 +1,117 @@
-"""Affinity: how likely a user is to pick an item, learned from who rated what.
+"""All that a version has learned about lists: its sources, and the network that scores their candidates."""
 
-    affinity_j = appeal_j × (s₀ popularity_j + max(0, Σ_c Σ_v s_cv Σ_i h_iv L_cij))
-
-L_c are the item-item matrices (channels), and h_iv is the weight of the user's item i in view v of their history. The
-blend weights s depend on the history's length. Affinity is positive for every item, so every list fills.
-"""
-
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import JsonValue
 
-from penchant_models.data import Features, Floats, Indices, Ratings
+from penchant_models.data import Actions, Features, Floats, Indices, Mask
 from penchant_models.data.arrays import read_only
 from penchant_models.data.caching import replace_keeping
-from penchant_models.kernels import affinity, history
-from penchant_models.kernels.affinity import Prior, Profile
-from penchant_models.kernels.history import Levels
-from penchant_models.ranking.blend import TRAITS, Blend, log_length, shares
-from penchant_models.ranking.query import ItemFilter
-from penchant_models.ranking.top_k import EVERYTHING, Shortlist
+from penchant_models.kernels import history, shortlists
+from penchant_models.kernels.embedding import Sequences
+from penchant_models.kernels.history import Levels, Profile
+from penchant_models.kernels.shortlists import TRAITS, Candidates, Tables
+from penchant_models.ranking.network import LIKING, MATCHING, Network
+from penchant_models.ranking.query import NO_FILTER, NO_ITEMS, ItemFilter
 from penchant_models.retrieval.content import Content
-from penchant_models.retrieval.history import LONGEST, columns
-from penchant_models.retrieval.item_item import ItemItem, scratch
+from penchant_models.retrieval.history import ActionTypes
+from penchant_models.retrieval.item_item import ItemItem
+from penchant_models.retrieval.sequence import SequenceModel
+from penchant_models.retrieval.trends import Trends, peaks_of
+
+_local = threading.local()
 
 
 @dataclass(frozen=True)
 class Ranker:
+    types: ActionTypes
     item_item: ItemItem
+    sequences: SequenceModel
     content: Content
-    levels: Levels
-    counts: Floats  # the ratings of each trained item, then 0 for any added one
-    traits: Floats  # a row of TRAITS values for each of the same
-    prior: Prior
-    blend: Blend
+    trends: Trends  # as they stood at the end of the training data
+    counts: Floats  # the users of each trained item, then 0 for any added one
+    traits: Floats  # a row of TRAITS positive values for each of the same
+    network: Network
 
     @classmethod
-    def from_counts(cls, counts: ArrayLike) -> Self:
-        """A ranker that knows only how many ratings each item has."""
+    def from_counts(cls, counts: ArrayLike, types: ActionTypes | None = None) -> Self:
+        """A ranker that knows only how popular each item is."""
         counts = np.append(np.asarray(counts, np.float32), np.float32(0))
-        size, traits = len(counts) - 1, np.zeros((len(counts), TRAITS), np.float32)
-        prior = Prior.of((counts + 0.5) / (counts + 0.5).sum(), np.ones_like(counts))
-        return cls(ItemItem.none(size), Content.blank(size), Levels(), counts, traits, prior, Blend())
+        size, traits = len(counts) - 1, np.ones((len(counts), TRAITS), np.float32)
+        sources = ItemItem.none(size), SequenceModel.none(), Content.blank(size), Trends.none(size)
+        return cls(types or ActionTypes.of_ratings(Levels(), -1e30), *sources, counts, traits, Network.default())
 
     @cached_property
     def size(self) -> int:
         """The number of items, trained and added."""
         return self.content.trained.height + self.content.added.height
 
+    @property
+    def trained(self) -> int:
+        return len(self.counts) - 1
+
     def with_items(self, features: Sequence[Features]) -> Self:
         """The trained items, followed by exactly these added ones."""
-        return replace_keeping(self, ("shares", "_level_prior"), content=self.content.with_items(features))
+        return replace_keeping(self, ("sequence_arrays",), content=self.content.with_items(features))
 
-    def with_blend(self, blend: Blend) -> Self:
-        appeal = np.exp(self.traits @ blend.traits).astype(np.float32)
-        return replace(self, prior=Prior.of(self.prior.popularity, appeal), blend=blend)
+    def shortlist(self, actions: Actions, trends: Trends, item_filter: ItemFilter, size: int) -> Candidates:
+        """About `size` items that pass the filter, and fewer only if no more pass."""
+        wanted = NO_ITEMS, max(min(size, self.size), 1), item_filter.arrays()
+        return shortlists.candidates(actions.columns, self.tables, trends.arrays, wanted, scratch(self.size))
 
-    @cached_property
-    def debiased(self) -> Self:
-        """The same ranker with most of popularity's pull taken out, for comparing items."""
-        return replace(self, prior=self._debiased_prior)
+    def describe(self, actions: Actions, trends: Trends, items: Indices) -> Candidates:
+        wanted = np.array(items, np.int32), 0, NO_FILTER
+        return shortlists.candidates(actions.columns, self.tables, trends.arrays, wanted, scratch(self.size))
 
-    @cached_property
-    def _debiased_prior(self) -> Prior:
-        roots = (self.counts + 3) ** 0.25
-        return Prior.of(roots**2 / (roots**2).sum(), roots.mean() / roots)
+    def profile(self, actions: Actions) -> Profile:
+        return history.profile(actions.columns, self.types.arrays, 0, np.zeros(self.size, np.int32))
 
-    def profile(self, ratings: Ratings) -> Profile:
-        return Profile(*history.profile(*columns(ratings), self.levels, self.shares))
+    def is_finite(self) -> bool:
+        learned = *astuple(self.sequences), *astuple(self.network), self.item_item.sparse.values
+        return all(np.isfinite(array).all() for array in learned)
 
-    def top_affinities(self, profile: Profile, item_filter: ItemFilter, count: int) -> Shortlist:
-        """The items with the highest affinity × boost of those that pass the filter."""
-        sums, count = scratch(self.size), min(count, self.size + 1)
-        items, values = affinity.top_affinities(profile, self.tables, item_filter.arrays(), sums, count)
-        if items[0] >= 0:
-            return Shortlist(items, values, float(values[0]))
-        return Shortlist(items[items >= 0], values[items >= 0], EVERYTHING)
-
-    def affinities(self, profile: Profile, items: Indices) -> Floats:
-        return affinity.affinities(profile, self.tables, scratch(self.size), items)
-
-    def match(self, profile: Profile, items: Indices) -> Floats:
-        """How well the items' features match the history's, from 0 to 1."""
-        return self.content.match(profile.items, profile.weights, items)
+    def summary(self) -> dict[str, JsonValue]:
+        """For a report: what each type of event is worth, and the exponents of the score."""
+        worth = zip(self.types.names, self.types.worth[1:].tolist(), strict=False)
+        figures = {f"worth of {name}": value for name, value in worth}
+        figures |= {"liking": float(self.network.terms[LIKING]), "matching": float(self.network.terms[MATCHING])}
+        return {name: round(value, 4) for name, value in figures.items()}
 
     @cached_property
-    def tables(self) -> affinity.Tables:
-        own = self.item_item
-        low_rank = read_only(own.head), read_only(own.slots), read_only(own.inward), read_only(own.outward)
-        return affinity.Tables(own.sparse, *low_rank, self.prior)
+    def popularity(self) -> Floats:
+        """Each item's share of the actions in training, added items included."""
+        counts = np.pad(self.counts[:-1], (0, self.size - self.trained)) + np.float32(0.5)
+        return np.asarray(counts / (self.counts + np.float32(0.5)).sum())
 
     @cached_property
-    def shares(self) -> Floats:
-        """The blend weights, with a row for each length of history."""
-        return shares(np.array(self.blend.levels), np.array(self.blend.slopes), log_length(np.arange(LONGEST + 1)))
+    def sequence_arrays(self) -> Sequences:
+        return self.sequences.arrays(self.trained)
+
+    @cached_property
+    def tables(self) -> Tables:
+        pairs, logs = self.item_item, np.log(self.popularity, dtype=np.float64)
+        item_item, popularity = (
+            (pairs.sparse, read_only(pairs.mix[None]), pairs.low_rank, read_only(pairs.dense)),
+            (logs, peaks_of(logs)),
+        )
+        return Tables(
+            self.types.arrays,
+            *item_item,
+            self.sequence_arrays,
+            self.content.rows,
+            (read_only(popularity[0]), read_only(popularity[1]), 0.0),
+            read_only(self.traits),
+        )
+
+
+def scratch(size: int) -> tuple[Indices, Mask]:
+    """This thread's zeros, which the kernels borrow so that a request need not clear a whole catalogue."""
+    if len(getattr(_local, "slots", ())) <= size:
+        _local.slots, _local.taken = np.zeros(size + 1, np.int32), np.zeros(size + 1, np.bool_)
+    return _local.slots[:size], _local.taken[:size]

@@ -1,9 +1,10 @@
 """The score of an item, for a user and for a group.
 
-    score = affinity × P(likes)^liking × exp(matching × (match − 1)) × exp(−aversion) × boost
+    chance = max(exp(network(signals)) × P(likes)^liking × exp(matching × (match − 1)), surging × surge)
+    score = chance^(1 / SHARPNESS) × (1 + actions) × exp(−aversion) × boost
 
-The three middle factors are at most 1, so affinity × boost bounds the score. Items are shortlisted by that bound, at a
-cost that follows the length of the history, and only the shortlist is scored.
+Signals are means over the history. The count of actions, which changes no order, turns them back into sums, so that
+leaving out an action that speaks for an item lowers its score.
 """
 
 from collections.abc import Sequence
@@ -12,107 +13,162 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data import Floats, Indices, Ratings
-from penchant_models.kernels.affinity import Profile
-from penchant_models.kernels.shortlists import AVERSE, Exponents, discount
+from penchant_models.data import Actions, Floats, Indices, Ratings
+from penchant_models.data.actions import RATING
+from penchant_models.kernels.history import LONGEST
+from penchant_models.kernels.network import log_likes, tempered
+from penchant_models.kernels.selection import most_counted
+from penchant_models.kernels.shortlists import LIKES, SURGE, Candidates
 from penchant_models.ranking import similarity
+from penchant_models.ranking.network import SHARPNESS, SURGING
 from penchant_models.ranking.query import ItemFilter, Query
-from penchant_models.ranking.ranker import Ranker
-from penchant_models.ranking.top_k import EVERYTHING, Shortlist
-from penchant_models.rating.model import RatingModel
+from penchant_models.ranking.ranker import Ranker, scratch
+from penchant_models.ranking.top_k import Shortlist
+from penchant_models.rating.model import PERSONAL, POPULAR, RatingModel
 
+AVERSE = 0.4  # the share of dislikes above which they push their neighbours down; lower lets a few bad ratings do it
 # For a user with only dislikes, an item just like those keeps e^-6 of its score. More also buries less similar items.
 AVERSION = 6.0
-ROUNDING = 1e-6  # slack for float32, in which a higher score can round to a lower rating
-OBJECT_BYTES = 1500  # the memory that a taste takes beside its arrays' contents
-_NO_MATCHES = np.empty(0, np.float32)
+STALE = 0.01  # a count below this is no trend, and popularity orders such items
+OBJECT_BYTES = 2000  # the memory that a taste takes beside its arrays' contents
+_NO_VECTOR = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
 class Taste:
-    """One user, folded into one version's rating model and ranker."""
+    """One user, folded into one version. Nothing in it depends on other users' actions."""
 
     ratings: Ratings
-    vector: Floats
+    actions: Actions  # the ratings and the events
+    vector: Floats  # of the rating model
     source: int
-    profile: Profile
-    aversion: Floats | None  # a direction among the rating model's factors
+    aversion: Floats | None  # a direction among the items' vectors
 
     @property
     def nbytes(self) -> int:
         rows = self.ratings.items, self.ratings.values, self.ratings.times, self.ratings.contexts
-        return OBJECT_BYTES + sum(part.nbytes for part in (*rows, self.profile.items, self.profile.weights))
+        return OBJECT_BYTES + sum(part.nbytes for part in (*rows, *self.actions.columns))
+
+    @property
+    def events(self) -> Actions:
+        return self.actions.where(self.actions.types != RATING)
+
+    def done_with(self, query: Query) -> list[Indices]:
+        """The items that the user's own actions keep out of the list."""
+        rated, actions = [] if query.include_rated else [self.ratings.items], self.actions
+        if query.repeats or not actions.types.any():
+            return rated
+        return [*rated, actions.items[actions.types != RATING]]
 
 
-def taste(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Taste:
-    posterior, profile = model.fold_in(ratings), ranker.profile(ratings)
-    aversion = _aversion(ranker, model, ratings) if len(profile.items) < (1 - AVERSE) * len(ratings) else None
-    return Taste(ratings, posterior.vectors[0], int(posterior.sources[0]), profile, aversion)
+def taste(
+    ranker: Ranker,
+    model: RatingModel | None,
+    ratings: Ratings,
+    events: Actions | None = None,
+    dismissed: Indices | None = None,
+) -> Taste:
+    """Actions on `dismissed` items are no sign of interest, but their ratings still shape the predictions."""
+    actions, vector, source = Actions.of(ratings, events), _NO_VECTOR, POPULAR
+    if dismissed is not None:
+        actions = actions.where(~np.isin(actions.items, dismissed))
+    if model:
+        posterior = model.solve(ratings)
+        vector, source = posterior.vectors[0], int(posterior.sources[0])
+    if source != PERSONAL and (events or not model) and ((actions.items >= 0) & (actions.items < ranker.trained)).any():
+        source = PERSONAL
+    return Taste(ratings, actions, vector, source, _aversion(ranker, model, ratings, max(len(actions), len(ratings))))
 
 
-def _aversion(ranker: Ranker, model: RatingModel, ratings: Ratings) -> Floats | None:
+def _aversion(ranker: Ranker, model: RatingModel | None, ratings: Ratings, length: int) -> Floats | None:
     """Points towards the items that a user disliked, if they disliked many.
 
     Without it such a user would get more of the same, because the rating model reads any rating as interest.
     """
-    disliked = ratings.items[(ratings.values <= ranker.levels.disliked) & (ratings.items >= 0)]
-    excess = (len(disliked) / len(ratings) - AVERSE) / (1 - AVERSE)
-    return AVERSION * excess**2 * similarity.direction(model, disliked) if excess > 0 else None
-
-
-def exponents(ranker: Ranker, model: RatingModel) -> Exponents:
-    return Exponents(model.link.like_step, model.link.like_softness, ranker.blend.liking, ranker.blend.matching)
+    disliked = ratings.items[ratings.values <= ranker.types.levels.disliked]
+    if len(disliked) <= AVERSE * length or not len(disliked := disliked[disliked >= 0]):
+        return None
+    excess = max(min(len(disliked) / length, 1) - AVERSE, 0) / (1 - AVERSE)
+    return np.asarray(AVERSION * excess**2 * similarity.directions(ranker, model, disliked).mean(axis=0))
 
 
 class Scorer:
-    """One user's scores under one query. Only those of a shortlist are boosted."""
+    """One user's scores under one query, before any boost."""
 
-    def __init__(self, ranker: Ranker, model: RatingModel, taste: Taste, query: Query) -> None:
-        self.ranker, self.model, self.taste, self.order = ranker, model, taste, query.order
-        self.user = model.in_context(taste.vector, query.context)
+    def __init__(self, ranker: Ranker, model: RatingModel | None, taste: Taste, query: Query) -> None:
+        self.ranker, self.model, self.taste, self.query = ranker, model, taste, query
+        self.trends = query.trends or ranker.trends
+        if model:
+            self.user = model.in_context(taste.vector, query.context)
 
     def ratings(self, items: Indices) -> Floats:
+        if self.model is None:
+            return np.full(len(items), np.nan, np.float32)
         return self.model.link.rating(self.model.scores(self.user, items))
 
     def scores(self, items: Indices) -> Floats:
-        """Ordered by rating, a score is the predicted rating's share of the scale."""
-        if self.order == "score":
-            return self._discounted(items, self.ranker.affinities(self.taste.profile, items))
-        low, high = self.model.scale
-        return np.asarray((self.ratings(items) - low).clip(0) / (high - low))
+        match self.query.order:
+            case "rating" if self.model:
+                low, high = self.model.scale
+                return np.asarray((self.ratings(items) - low).clip(0) / (high - low))
+            case "trending":
+                counts = self.trends.counts(self.query.window, items)
+                return np.where(counts > STALE, counts, STALE * self.ranker.popularity[items])
+            case "newest":
+                ranks = np.empty(self.ranker.size, np.float32)
+                ranks[self._by_age()] = np.arange(1, len(ranks) + 1) / len(ranks)
+                return ranks[items]
+        return self.scored(self.ranker.describe(self.taste.actions, self.trends, items))
 
-    def shortlist(self, item_filter: ItemFilter, count: int) -> Shortlist:
-        if self.order == "rating":
-            return self._best_rated(item_filter, count)
-        items, affinities, bound = self.ranker.top_affinities(self.taste.profile, item_filter, count)
-        return Shortlist(items, self._discounted(items, affinities), bound)
+    def shortlist(self, item_filter: ItemFilter, size: int) -> Shortlist:
+        """`size` items or more, and fewer only if no more pass the filter."""
+        if self.query.order == "score":
+            found = self.ranker.shortlist(self.taste.actions, self.trends, item_filter, size)
+            return Shortlist(found.items, self.scored(found))
+        items = self._first(item_filter, min(size, item_filter.size + 1))
+        return Shortlist(items, self.scores(items))
 
-    def _best_rated(self, item_filter: ItemFilter, count: int) -> Shortlist:
-        found = self.model.highest(self.user, item_filter.passing(), min(count, item_filter.size + 1))
-        items = found[found >= 0]
-        scores = self.scores(items)
-        most_boost = 1 if item_filter.boost is None else item_filter.boost.max(initial=0)
-        bound = float(scores[0] * most_boost) * (1 + ROUNDING) if found[0] >= 0 else EVERYTHING
-        return Shortlist(items, item_filter.boosted(items, scores), bound)
+    def with_likes(self, found: Candidates) -> Candidates:
+        """Fills in log P(likes). Where all the ratings are equal, the rating model has no say."""
+        if self.model and self.model.response.low < self.model.response.high:
+            link = self.model.link
+            log_likes(self.model.scores(self.user, found.items), link.like_step, link.like_softness, found.terms[LIKES])
+        return found
 
-    def _discounted(self, items: Indices, scores: Floats) -> Floats:
-        matches = self.ranker.match(self.taste.profile, items) if self.ranker.content else _NO_MATCHES
-        discount(scores, self.model.scores(self.user, items), matches, exponents(self.ranker, self.model))
+    def scored(self, found: Candidates) -> Floats:
+        (items, signals, terms), network = self.with_likes(found), self.ranker.network
+        scores = tempered(network.logits(signals, terms), terms[SURGE], float(network.terms[SURGING]), 1 / SHARPNESS)
+        scores *= 1 + min(len(self.taste.actions), LONGEST)
         if self.taste.aversion is not None:
-            scores *= np.exp(-similarity.by_factors(self.model, items)(self.taste.aversion))
+            scores *= np.exp(-(similarity.directions(self.ranker, self.model, items) @ self.taste.aversion).clip(0))
         return scores
+
+    def _first(self, item_filter: ItemFilter, size: int) -> Indices:
+        """The first items in one of the orders that need no sources."""
+        if self.query.order == "trending":
+            arrays, taken = item_filter.arrays(), scratch(item_filter.size)[1]
+            hot = most_counted(self.trends.in_window(self.query.window), STALE, arrays, taken, size)
+            return np.union1d(hot, most_counted(self.ranker.tables.popularity, 1e-20, arrays, taken, size))
+        if item_filter.boost is not None:
+            return item_filter.select()
+        if self.query.order == "rating" and self.model:
+            best = self.model.highest(self.user, item_filter.passing(), size)
+            return best[best >= 0]
+        return (by_age := self._by_age())[item_filter.passing()[by_age]][-size:]
+
+    def _by_age(self) -> Indices:
+        return np.arange(self.ranker.size, dtype=np.int32) if self.query.by_age is None else self.query.by_age
 
 
 class GroupScorer:
     """The mean or the least of several users' scores, each in that user's own unit."""
 
     def __init__(self, members: Sequence[Scorer], units: Sequence[float], query: Query) -> None:
-        self.members, self.units = members, np.array(units, np.float32)
-        self.average = query.group == "average"
+        self.members, self.units, self.query = members, np.array(units, np.float32), query
 
     def combine(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, np.float32)
-        return np.asarray(array.mean(axis=0) if self.average else array.min(axis=0))
+        return np.asarray(array.mean(axis=0) if self.query.group == "average" else array.min(axis=0))
 
     def ratings(self, items: Indices) -> Floats:
         return self.combine([member.ratings(items) for member in self.members])
@@ -120,9 +176,10 @@ class GroupScorer:
     def scores(self, items: Indices) -> Floats:
         return self.combine([member.scores(items) for member in self.members] / self.units[:, None])
 
-    def shortlist(self, item_filter: ItemFilter, count: int) -> Shortlist:
-        """An item that is on no member's shortlist is below every member's bound."""
-        found = [member.ranker.top_affinities(member.taste.profile, item_filter, 4 * count) for member in self.members]
-        items = np.unique(np.concatenate([one.items for one in found]))
-        bound = float(self.combine([one.bound for one in found] / self.units))
-        return Shortlist(items, item_filter.boosted(items, self.scores(items)), bound if bound >= 0 else EVERYTHING)
+    def shortlist(self, item_filter: ItemFilter, size: int) -> Shortlist:
+        """Every member's shortlist. By rating, what suits all may be on nobody's, so every item is scored."""
+        if self.query.order == "rating":
+            items = item_filter.select()
+        else:
+            items = np.unique(np.concatenate([member.shortlist(item_filter, size).items for member in self.members]))
+        return Shortlist(items, self.scores(items))

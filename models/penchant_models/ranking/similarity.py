@@ -1,43 +1,41 @@
-"""How alike two items are, by their rating factors and by their features."""
+"""How alike two items are, by their learned vectors and by their features."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from penchant_models.data import Floats, Indices
-from penchant_models.rating.model import FACTORS, RatingModel, UserInContext
+from penchant_models.data.actions import RATING
+from penchant_models.ranking.ranker import Ranker
+from penchant_models.rating.model import FACTORS, RatingModel
 from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.item_item import vectors
 
 _ONE = np.ones((1, 1), np.float32)
 
 
-def direction(model: RatingModel, items: Indices) -> Floats:
-    """The mean of the items' factors, each scaled to unit length."""
-    rows = model.rows(items)
-    rows[:, : FACTORS.start] = 0
-    return np.asarray((rows / _lengths(rows)[:, None]).mean(axis=0))
-
-
-def by_factors(model: RatingModel, items: Indices) -> Callable[[Floats], Floats]:
-    """Each item's mean cosine with the items that make up a direction, or 0 where that is negative."""
-    lengths = _lengths(model.rows(items))
-    return lambda towards: (model.scores(UserInContext(towards, 0.0), items) / lengths).clip(0)
+def directions(ranker: Ranker, model: RatingModel | None, items: Indices) -> Floats:
+    """Unit vectors, or zeros: the rating model's factors where most actions are ratings, and otherwise the ranker's."""
+    counts = ranker.types.counts
+    if model and 2 * counts[RATING] >= counts.sum():
+        rows = model.rows(items)[:, FACTORS]
+    else:
+        rows = vectors(
+            ranker.sequence_arrays.factors if len(ranker.sequences.items) else ranker.item_item.low_rank, items
+        )
+    return np.asarray(rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-9)))
 
 
 def by_features(content: Content, item: int, items: Indices) -> Floats:
     return content.match(np.array([item], np.int32), _ONE, items)
 
 
-def by_both(content: Content, model: RatingModel, items: Indices) -> Callable[[int], Floats]:
-    cosines = by_factors(model, items)
+def by_both(ranker: Ranker, model: RatingModel | None, items: Indices) -> Callable[[int], Floats]:
+    """Gives each of the items' similarity to one other, from 0 to 1."""
+    rows = directions(ranker, model, items)
 
     def alike(item: int) -> Floats:
-        factors = cosines(direction(model, np.array([item], np.int32)))
-        return (factors + by_features(content, item, items)) / 2 if content else factors
+        cosines: Floats = (rows @ directions(ranker, model, np.array([item], np.int32))[0]).clip(0)
+        return (cosines + by_features(ranker.content, item, items)) / 2 if ranker.content else cosines
 
     return alike
-
-
-def _lengths(rows: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.square(rows[:, FACTORS]).sum(axis=1)) + np.float32(1e-9)
-    return lengths

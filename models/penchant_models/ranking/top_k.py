@@ -1,4 +1,8 @@
-"""Exact top-k: finds a page of a ranking while scoring as little of the catalogue as it can. Also diversity."""
+"""Turns shortlists into a page, with diversity if that is asked for.
+
+The first places are filled from a short shortlist, and later ones from ever longer ones. Which shortlist fills a place
+does not depend on the page, so a longer list starts with the shorter one.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant_models.data import Floats, Indices
-from penchant_models.ranking.query import Query
 
-EVERYTHING = -1.0  # the bound of a shortlist that leaves nothing out
+SHORTLIST = 128  # the first one's size: more holds more of the right items, and costs time in proportion
+GROWTH = 4  # of the size, from one shortlist to the next; each fills as many places as half its size
 VARIED_PLACES = 200  # each costs a pass over the shortlist, so diversity stops after this many
 VARIETY = 4.0  # at diversity 1, a twin of an earlier item keeps e^-4 of its score; more favours variety over relevance
 
@@ -16,50 +20,51 @@ VARIETY = 4.0  # at diversity 1, a twin of an earlier item keeps e^-4 of its sco
 class Shortlist(NamedTuple):
     items: Indices
     scores: Floats  # not negative
-    bound: float = EVERYTHING  # no item that is left out scores higher
 
 
 Similarity = Callable[[Indices], Callable[[int], Floats]]  # given items, how like one other item each is, from 0 to 1
 
 
-def first_count(query: Query) -> int:
-    return (2 * (query.offset + query.n) + 20) * (8 if query.diversity else 1)
+def top_k(shortlist: Callable[[int], Shortlist], end: int, size: int = SHORTLIST) -> Shortlist:
+    """The first `end` places. A score is lowered to that of the place before it, if a later shortlist has more."""
+    found = shortlist(size)
+    if end <= size // 2 or len(found.items) < size:
+        return best(found, end)
+    placed = best(found, size // 2)
+    while len(placed.items) < end:
+        size *= GROWTH
+        items, scores = shortlist(size)
+        rest, complete = ~np.isin(items, placed.items), len(items) < size
+        more = best(
+            Shortlist(items[rest], scores[rest]), (end if complete else min(end, size // 2)) - len(placed.items)
+        )
+        lowered = more.scores.clip(max=placed.scores[-1])
+        placed = Shortlist(np.concatenate((placed.items, more.items)), np.concatenate((placed.scores, lowered)))
+        if complete:
+            break
+    return placed
 
 
-def top_k(shortlist: Callable[[int], Shortlist], query: Query, similarity: Similarity | None = None) -> Shortlist:
-    """Asks for ever longer shortlists, until the page's last score beats the bound. Ties go to the lower position."""
-    end, count = query.offset + query.n, first_count(query)
-    while True:
-        items, scores, bound = shortlist(count)
-        if query.diversity and similarity:
-            items, scores = _varied(items, scores, end, query.diversity, similarity)
-        order = _best(items, scores, end)
-        if bound < 0 or end == 0 or (len(order) == end and scores[order[-1]] > bound):
-            page = order[query.offset :]
-            return Shortlist(items[page], scores[page])
-        count *= 4
-
-
-def _best(items: Indices, scores: Floats, count: int) -> np.typing.NDArray[np.intp]:
+def best(found: Shortlist, count: int) -> Shortlist:
+    """Ties go to the lower position."""
+    items, scores = found
     if 0 < 20 * count < len(items):
-        near = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
-        return near[np.lexsort((items[near], -scores[near]))[:count]]
-    return np.lexsort((items, -scores))[:count]
+        near = scores >= np.partition(scores, -count)[-count]
+        items, scores = items[near], scores[near]
+    order = np.lexsort((items, -scores))[:count]
+    return Shortlist(items[order], scores[order])
 
 
-def _varied(
-    items: Indices, scores: Floats, end: int, diversity: float, similarity: Similarity
-) -> tuple[Indices, Floats]:
+def varied(found: Shortlist, end: int, diversity: float, similarity: Similarity) -> Shortlist:
     """Maximal marginal relevance (Carbonell and Goldstein 1998), with a factor in place of a difference.
 
     Places fill in turn, and a score is multiplied by exp(−VARIETY × diversity × its greatest similarity to a pick).
-    Scores only fall, so a longer list starts with the shorter one.
     """
-    by_position = np.argsort(items)
-    items, scores = items[by_position], scores[by_position]
+    by_position = np.argsort(found.items)
+    items, scores = found.items[by_position], found.scores[by_position]
     like, final, waiting = similarity(items), scores.copy(), np.ones(len(items), bool)
     for _ in range(min(end, len(items), VARIED_PLACES)):
         pick = np.argmax(np.where(waiting, final, -1))
         waiting[pick] = False
         np.minimum(final, scores * np.exp(-VARIETY * diversity * like(items[pick])), out=final, where=waiting)
-    return items, final
+    return Shortlist(items, final)

@@ -16,7 +16,12 @@ def from_means(counts: ArrayLike, means: ArrayLike, scale: Scale) -> RatingModel
     counts = np.asarray(counts, np.int64)
     means = np.where(counts > 0, np.asarray(means, np.float64), 0)
     mean = float(counts @ means + sum(scale) / 2) / (int(counts.sum()) + 1)
-    response = Response(low=scale.low, high=scale.high, mean=mean, deviation=(scale.high - scale.low) / 4 or 1)
+    low, high = scale
+    if (
+        counts.sum() > 1 and (means[counts > 0] == high).all()
+    ):  # likes only, which say nothing of one item against another
+        low = mean = high
+    response = Response(low=low, high=high, mean=mean, deviation=(scale.high - scale.low) / 4 or 1)
     biases = (means - mean) / response.deviation * counts / (counts + ITEM_PENALTY)
     return bias_model(ModelBuilder([{}] * len(counts), scale), biases, counts, response)
 

@@ -1,1 +1,1 @@
-"""The signals that a ranking draws on: the user's history, item-item weights and item features."""
+"""The sources of a list: the user's own history, item-item weights, the sequence model, trends and features."""

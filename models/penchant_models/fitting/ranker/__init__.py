@@ -1,1 +1,1 @@
-"""Fits the ranker's item-item weights and blend weights."""
+"""Fits the ranker's sources and its network."""

@@ -1,23 +1,23 @@
-"""Co-occurrences: sums over the users who rated both of two items.
+"""Co-occurrences: sums over the users who picked both of two items.
 
 Of n executors, each takes every n-th item (a stripe), so that all get as many popular items as rare ones. An executor
-keeps every user's ratings of its own items, and pairs them with one other executor's at a time.
+keeps every user's actions on its own items, and pairs them with one other executor's at a time.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Csr, Floats, Indices, Longs, Ratings
+from penchant_models.data import Actions, Csr, Floats, Indices, Longs
+from penchant_models.data.actions import RATING
 from penchant_models.data.arrays import grouped
-from penchant_models.kernels.history import Levels
-from penchant_models.kernels.neighbours import WINDOW, Histories, Raters, find_neighbours, place_in_order
-from penchant_models.parallel import Handle, PartitionedRatings, PerExecutor, shards
+from penchant_models.kernels.neighbours import WINDOW, Histories, Order, Raters, find_neighbours, place_in_order
+from penchant_models.parallel import Handle, PartitionedActions, PerExecutor, shards
 from penchant_models.parallel.partitioned import Columns, by_items
-from penchant_models.retrieval.history import current
+from penchant_models.retrieval.history import ActionTypes, distinct, readable
 
+ANY_ORDER = Order.of()
 ROOM_PER_RATING, ROOM_PER_ROOT = 12, 22  # an item with n ratings keeps min(12 n, 22 √n) neighbours, to save memory
 
 
@@ -26,23 +26,28 @@ class Search(NamedTuple):
 
     most: int  # for one item
     damping: Floats
-    direction: int = 0
+    order: Order = ANY_ORDER
     power: float = 0  # a user with n ratings weighs n^-power
     block: int = 0  # all the sums among so many of the first items are kept too
 
 
 class CoOccurrences:
-    """Of X, the users × items matrix of weights exp(z / 4) of the standardised ratings. `numbers` renames the items."""
+    """Of X, the users × items matrix of weights: exp(z / 4) for a standardised rating z, and 1 for an event.
 
-    def __init__(self, ratings: PartitionedRatings, numbers: Indices, levels: Levels) -> None:
-        columns = ratings.parts.persist(_columns, ratings.first_users, numbers, levels)
-        sums, lengths = zip(*columns.compute(_sums, ratings.spans, len(numbers)), strict=True)
+    `numbers` renames the items. With `repeats`, all of a user's actions on an item count, and not only the newest.
+    """
+
+    def __init__(
+        self, actions: PartitionedActions, numbers: Indices, types: ActionTypes, repeats: bool = False
+    ) -> None:
+        columns = actions.parts.persist(_columns, actions.first_users, numbers, types, repeats)
+        sums, lengths = zip(*columns.compute(_sums, actions.spans, len(numbers)), strict=True)
         counts, mass, squares, ordered = np.sum(sums, axis=0)
         self.mass, self.squares = mass.astype(np.float32), squares.astype(np.float32)
-        self.ordered = float(ordered.sum() / counts.sum())  # the share of the ratings that have a usable order
+        self.ordered = float(ordered.sum() / counts.sum())  # the share of the actions that have a usable order
         self._counts, self._lengths = counts.astype(np.int64), np.concatenate(lengths).clip(1)
         self._stripes = PerExecutor(slice(executor, len(numbers), len(columns)) for executor in range(len(columns)))
-        self._parts = by_items(columns, self._stripes, _indexed, ratings.n_users)
+        self._parts = by_items(columns, self._stripes, _indexed, len(actions.lengths))
 
     def largest(self, search: Search) -> tuple[Csr, Floats]:
         """Each item's largest damped sums, and the block."""
@@ -57,14 +62,15 @@ class CoOccurrences:
         return Csr(np.append(0, room.cumsum()), columns, values), block
 
 
-def _columns(ratings: Ratings, first_user: int, numbers: Indices, levels: Levels) -> Columns:
-    if not (keep := current(ratings)).all():
-        ratings = ratings.where(keep)
-    ratings = replace(ratings, items=numbers[ratings.items])
-    weights = np.exp((ratings.values - levels.mean) / (4 * levels.deviation), dtype=np.float32)
+def _columns(actions: Actions, first_user: int, numbers: Indices, types: ActionTypes, repeats: bool) -> Columns:
+    if not (keep := readable(actions) if repeats else distinct(actions)).all():
+        actions = actions.where(keep)
+    weights = np.ones(len(actions), np.float32)
+    standard = (actions.values - types.levels.mean) / (4 * types.levels.deviation)
+    np.exp(standard, out=weights, where=actions.types == RATING)
     places, ties = np.empty_like(weights), np.empty_like(weights)
-    place_in_order(ratings.offsets, ratings.times, places, ties)
-    return ratings.items, ratings.users() + np.int32(first_user), weights, places, ties
+    place_in_order(actions.offsets, actions.times, places, ties)
+    return numbers[actions.items], actions.users() + np.int32(first_user), weights, places, ties
 
 
 def _sums(columns: Columns, users: slice, size: int) -> tuple[NDArray[Any], Longs]:
@@ -101,7 +107,7 @@ def _largest(
         def find(shard: tuple[int, int]) -> None:
             first, last = shard
             found, factors = Csr(starts[first : last + 1], columns, values), (weights, search.damping)
-            find_neighbours(items[first:last], own, others, search.direction, factors, found, block[first:last])
+            find_neighbours(items[first:last], own, others, search.order, factors, found, block[first:last])
 
         shards.run(find, shards.split(np.append(0, np.diff(own[1].starts)[stripe].cumsum())))
 

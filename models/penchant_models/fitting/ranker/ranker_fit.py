@@ -1,4 +1,4 @@
-"""Fits the ranker. None of it depends on the blend, which `blend_tuning` learns afterwards."""
+"""Fits the sources that take a pass over all the actions: their types, the item-item weights, traits and trends."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,52 +6,63 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Floats, Longs, Ratings
+from penchant_models.data import Actions, Floats, Longs
+from penchant_models.data.actions import first_of_the_day, newest_of_each_item
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.item_item_fit import fit_item_item
 from penchant_models.kernels.history import Levels
-from penchant_models.parallel import PartitionedDataset, PartitionedRatings
+from penchant_models.parallel import PartitionedActions, PartitionedDataset
 from penchant_models.ranking import Ranker
-from penchant_models.ranking.blend import Blend
 from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.history import ActionTypes
+from penchant_models.retrieval.trends import Trends, trending
 
-RECENT = 1 / 8  # a trend rests on about this newest share of the ratings: less reacts sooner, and is noisier
-TIMES = 200_000  # the size of the sample from which the percentiles of time are taken
-
-
-def fit_ranker(data: PartitionedDataset, ratings: PartitionedRatings, tick: Tick = lambda _: None) -> Ranker:
-    """A ranker of some or all of the data's ratings, with the default blend."""
-    levels, traits = Levels.of(data.response.mean, data.response.deviation, data.scale.low), _traits(ratings)
-    item_item, content = fit_item_item(ratings, levels, tick), Content.fit(data.item_features)
-    ranker = Ranker.from_counts(ratings.item_counts)
-    return replace(ranker, item_item=item_item, content=content, levels=levels, traits=traits).with_blend(Blend())
+TRENDING = 1_000_000  # the newest actions that trends start from: more fills the week's window on a busier site
+_NEVER = np.iinfo(np.int64).max
+TRAIT_USERS = 5  # an item's traits are drawn to a typical item's as if by this many users: more resists noise
 
 
-def _traits(ratings: PartitionedRatings) -> Floats:
-    """For each item, three logarithms that are near 0 for a typical one.
+def action_types(data: PartitionedDataset) -> ActionTypes:
+    counts = np.array(data.actions.parts.compute(_type_counts, len(data.event_types) + 2)).sum(axis=0)
+    if not len(data.ratings):
+        (low, high), middle = data.scale, sum(data.scale) / 2
+        return ActionTypes.of(data.event_types, counts, data.goal, Levels.of(middle, (high - low) / 4, low), middle)
+    levels = Levels.of(data.response.mean, data.response.deviation, data.scale.low)
+    return ActionTypes.of(data.event_types, counts, data.goal, levels, data.response.liked)
 
-    They are of its number of ratings, of how many of those are recent against how many would be by chance, and of the
-    length of its raters' histories.
-    """
-    counts = np.append(ratings.item_counts, 0)
-    times = np.concatenate(ratings.parts.compute(_some_times, ratings.first_rows, len(ratings) // TIMES + 1))
-    percentiles = np.quantile(times, np.linspace(0, 1, 101), method="nearest")
-    recent, lengths = np.sum(ratings.parts.compute(_totals, percentiles, len(counts)), axis=0)
-    columns = (
-        np.log((counts + 1) / (counts.mean() + 1)),
-        np.log((recent + 1) / (counts * recent.sum() / len(ratings) + 1)),
-        (lengths - counts * lengths.sum() / len(ratings)) / (counts + 5),
+
+def fit_ranker(
+    data: PartitionedDataset, actions: PartitionedActions, types: ActionTypes, tick: Tick = lambda _: None
+) -> Ranker:
+    """A ranker of some or all of the data's actions, with no sequence model and the default network."""
+    counts, *sums = np.sum(actions.parts.compute(_item_totals, types, actions.n_items + 1), axis=0)
+    repeats, goals, lengths = ((own + TRAIT_USERS * own.sum() / counts.sum()) / (counts + TRAIT_USERS) for own in sums)
+    trends = Trends.none(actions.n_items)
+    trends.add(*trending(actions, types, actions.time_of_newest(TRENDING)))
+    first = np.min(actions.parts.compute(_first_times, actions.n_items), axis=0)
+    trends.first[:] = np.where(first < _NEVER, first, 0)
+    return replace(
+        Ranker.from_counts(counts[:-1], types),
+        item_item=fit_item_item(actions, counts[:-1], types, tick),
+        content=Content.fit(data.item_features),
+        trends=trends,
+        traits=np.stack((repeats + 0.01, goals + 0.01, np.exp(lengths)), axis=1, dtype=np.float32),
     )
-    return np.stack(columns, axis=1, dtype=np.float32)
 
 
-def _some_times(ratings: Ratings, first_row: int, stride: int) -> Longs:
-    return ratings.times[-first_row % stride :: stride]
+def _first_times(actions: Actions, size: int) -> Longs:
+    first = np.full(size, _NEVER)
+    np.minimum.at(first, actions.items, actions.times)
+    return first
 
 
-def _totals(ratings: Ratings, percentiles: Longs, size: int) -> NDArray[Any]:
-    """For each item, the sum of its ratings' weights in a trend, and of the log lengths of their histories."""
-    ranks = np.searchsorted(percentiles, np.append(percentiles, percentiles[-1]))
-    recency, lengths = np.exp((ranks - ranks[-1]) / (100 * RECENT)), np.diff(ratings.offsets)
-    recent = np.bincount(ratings.items, recency[np.searchsorted(percentiles, ratings.times)], size)
-    return np.array([recent, np.bincount(ratings.items, np.log(lengths.clip(1)).repeat(lengths), size)])
+def _type_counts(actions: Actions, size: int) -> Floats:
+    return np.bincount(actions.types, minlength=size).astype(np.float32)
+
+
+def _item_totals(actions: Actions, types: ActionTypes, size: int) -> NDArray[Any]:
+    """For each item: its users, their returns on later days, their goal actions, and their histories' log lengths."""
+    users = newest_of_each_item(actions) if actions.types.any() else np.ones(len(actions), np.bool_)
+    days, lengths = first_of_the_day(actions), np.diff(actions.offsets)
+    weights = users, days.view(np.int8) - users, types.goals(actions), np.log(lengths.clip(1)).repeat(lengths) * users
+    return np.array([np.bincount(actions.items, own, size) for own in weights])
