@@ -15,7 +15,7 @@ import numpy as np
 from penchant_models.data import Actions, Indices, Longs, Mask, Ratings
 from penchant_models.data.actions import RATING, newest_of_each_item
 from penchant_models.evaluation.splits import HELD_SHARE, held_out, held_ratings
-from penchant_models.parallel import Handles, PartitionedActions, PartitionedDataset, PerExecutor
+from penchant_models.parallel import PartitionedActions, PartitionedDataset
 from penchant_models.ranking.query import NO_ITEMS
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.trends import Trends, trending
@@ -49,7 +49,6 @@ class Question(NamedTuple):
 @dataclass(frozen=True)
 class Replay:
     train: PartitionedActions
-    held: Handles[Mask]  # among all the actions
     cut: int
     questions: list[Question]  # in order of time
     later: tuple[Indices, Longs]  # the items and times of the actions that move the trends on
@@ -58,9 +57,8 @@ class Replay:
     def of(cls, data: PartitionedDataset, types: ActionTypes, most: int, seed: int) -> Self:
         """With about `most` questions, if there are so many."""
         actions, cut = data.actions, _cut(data.actions, types)
-        firsts = PerExecutor(int(actions.lengths[: span.start].sum()) for span in actions.spans)
         rated = data.everyone.parts.persist(_of_actions, held_ratings(data.everyone, seed))
-        held = actions.parts.persist(_held, rated, cut, seed, firsts)
+        held = actions.parts.persist(_held, rated, cut, seed, actions.first_rows)
         hidden = actions.where(held)
         active, away = map(np.concatenate, zip(*hidden.parts.compute(_askable, types, cut), strict=True))
         train, random = actions.where(held.persist(np.logical_not)), np.random.default_rng(seed)
@@ -73,7 +71,7 @@ class Replay:
             users = actions.draw(active, MOST_ROWS, most)
             questions = _in_time(actions.take(users), users, types, cut, most - len(questions), random) + questions
             later = trending(actions, types, cut)
-        return cls(train, held, cut, questions, later)
+        return cls(train, cut, questions, later)
 
     def run(self, trends: Trends, questions: list[Question], positions: Indices | None = None) -> Iterator[Question]:
         """Yields each question once `trends` has been moved on to its time. `positions` renames the items for it."""

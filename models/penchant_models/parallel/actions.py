@@ -33,11 +33,14 @@ class PartitionedActions:
     def first_users(self) -> PerExecutor[int]:
         return PerExecutor(span.start for span in self.spans)
 
+    @property
+    def first_rows(self) -> PerExecutor[int]:
+        return PerExecutor(int(self.lengths[: span.start].sum()) for span in self.spans)
+
     @cached_property
     def times(self) -> Longs:
         """An even sample of the times, in order."""
-        first_rows = PerExecutor(int(self.lengths[: span.start].sum()) for span in self.spans)
-        return np.sort(np.concatenate(self.parts.compute(_some_times, first_rows, len(self) // TIMES + 1)))
+        return np.sort(np.concatenate(self.parts.compute(_some_times, self.first_rows, len(self) // TIMES + 1)))
 
     def time_of_newest(self, count: float) -> int:
         """A time from which on there are about `count` actions, or more where many share it."""

@@ -51,7 +51,8 @@ class PartitionedRatings:
         return PerExecutor(int(self.offsets[span.start]) for span in self.spans)
 
     def where(self, keep: Handles[Mask]) -> Self:
-        return self.of(self.parts.persist(Ratings.where, keep), len(self.item_counts), *self._tables)
+        parts = self.parts.persist(Ratings.where, keep)
+        return self.of(parts, len(self.item_counts), self.context_table, self.user_features)
 
     def take(self, users: Longs) -> Ratings:
         """Fetches the given users, who must be in rising order."""
@@ -70,10 +71,6 @@ class PartitionedRatings:
         """Of a value for each part, those of the parts that have ratings."""
         spans = zip(values, self.spans, strict=True)
         return Handles(value for value, span in spans if self.offsets[span.stop] > self.offsets[span.start])
-
-    @property
-    def _tables(self) -> tuple[Sequence[Features], Sequence[Features]]:
-        return self.context_table, self.user_features
 
 
 @dataclass(frozen=True)
