@@ -175,6 +175,15 @@ def test_a_stopped_run_hands_its_job_back_without_waiting_for_the_workers(site, 
 
 
 @pytest.mark.drill
+def test_a_call_that_comes_after_its_run_has_ended_is_refused_quietly(dask, caplog):
+    with training.executors(dask.address, lambda: None) as executors:
+        pass
+    with pytest.raises(ClusterFault):
+        executors[0].compute(len)
+    assert not [record for record in caplog.records if record.exc_info]
+
+
+@pytest.mark.drill
 def test_a_worker_that_is_cut_off_or_paused_does_not_hang_a_run(dask, monkeypatch):
     def cut_off(dask_worker):
         dask_worker.rpc.connect = refuse

@@ -5,6 +5,7 @@ pass through the scheduler. Nothing is worked out again when a worker is lost: t
 """
 
 import itertools
+import threading
 import time
 import weakref
 from collections import deque
@@ -43,10 +44,23 @@ def executors(address: str, cancelled: Check) -> Iterator[Handles[object]]:
                     if future.status != "finished":
                         raise lost(worker)
 
-            actors = client.gather(futures)
-            roots = Handles(Remote[Any](Executor(actor.call, worker, check), ROOT) for worker, actor in actors.items())
-            roots.compute(dict.update, actors)  # so that the workers can call one another
-            yield roots
+            def send(method: Callable[..., Any], *message: object) -> Any:
+                """A stopped run leaves threads behind, and Dask logs a traceback for a call on a closed client."""
+                with not_closing:
+                    check()
+                    return method(*message)
+
+            actors, not_closing = client.gather(futures), threading.Lock()
+            roots = Handles(
+                Remote[Any](Executor(partial(send, actor.call), worker, check), ROOT)
+                for worker, actor in actors.items()
+            )
+            try:
+                roots.compute(dict.update, actors)  # so that the workers can call one another
+                yield roots
+            finally:
+                with not_closing:
+                    client.close()
     except ClusterFault:
         time.sleep(RESTART_SECONDS)
         raise
