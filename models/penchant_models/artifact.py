@@ -33,6 +33,7 @@ from penchant_models.retrieval.content import Content
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
 from penchant_models.retrieval.sequence import SequenceModel
+from penchant_models.retrieval.spectral import Spectral
 from penchant_models.retrieval.trends import Trends
 
 FORMAT = 2
@@ -57,9 +58,10 @@ KEYS: dict[type, dict[str, str]] = {
     ),
     Response: _keys("low high mean deviation logistic"),
     Link: _keys("low high steps softness like_step like_softness reach"),
-    Ranker: _keys("types item_item sequences content trends counts traits network"),
+    Ranker: _keys("types item_item spectral sequences content trends counts traits network"),
     ActionTypes: _keys("names levels liked is_goal worth counts"),
     ItemItem: _keys("sparse mix head inward outward dense"),
+    Spectral: _keys("items vectors"),
     SequenceModel: _keys("items embeddings biases first second"),
     Trends: _keys("logs totals first clock"),
     Network: _keys("inputs hidden outputs terms"),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from penchant_models.data import Actions, Features, IdMap, Indices, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.kernels.history import Levels
-from penchant_models.lists import Query, onboarding, pipeline, similar
+from penchant_models.lists import Query, batch, onboarding, pipeline, similar
 from penchant_models.lists.explain import Influence, explain
 from penchant_models.parallel import shards
 from penchant_models.ranking import Ranked, Ranker, Taste, scoring
@@ -151,14 +151,22 @@ class Recommender:
         """One user's fold-in, which can be cached for as long as their actions and this object stay the same."""
         return scoring.taste(self.ranker, self.rating_model, ratings, events, dismissed)
 
+    def tastes(self, ratings: Ratings, events: Sequence[scoring.Events] | None = None) -> list[Taste]:
+        """What `taste` gives each user of `ratings`."""
+        return scoring.tastes(self.ranker, self.rating_model, ratings, events or [scoring.Events()] * ratings.n_users)
+
     def top(self, tastes: Sequence[Taste], query: Query) -> Ranked:
         return pipeline.top(self.ranker, self.rating_model, tastes, query)
+
+    def tops(self, people: Sequence[batch.Person], query: Query) -> list[Ranked]:
+        """What `top` gives each of these tastes, less the items that come with it."""
+        return batch.tops(self.ranker, self.rating_model, people, query)
 
     def top_for_each(self, ratings: Ratings, query: Query) -> list[Ranked]:
         """What `top` gives each user of `ratings`, on every core."""
 
         def lists_of(span: tuple[int, int]) -> list[Ranked]:
-            return [self.top([self.taste(ratings.of_users(user, user + 1))], query) for user in range(*span)]
+            return self.tops([(taste, ()) for taste in self.tastes(ratings.of_users(*span))], query)
 
         spans = shards.split(ratings.offsets) if len(ratings) >= WORTH_SHARDING else [(0, ratings.n_users)]
         return [page for block in shards.run(lists_of, spans) for page in block]
@@ -194,5 +202,6 @@ def warm_up_serving() -> None:
     for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, order="trending"), Query(n=2, diversity=0.5)):
         toy.explain(taste, toy.top([taste], query).items, query)
     toy.ranker.trends.moved(1).add([0], [1])
+    toy.tops([(taste, ())], Query(n=2))
     toy.similar_to(0, Query(n=2))
     toy.questions(taste, Query(n=2))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant_models.data import Actions, Ratings
-from penchant_models.lists import Query, pipeline
+from penchant_models.lists import Query, batch, pipeline
 from penchant_models.ranking import Scorer
 from penchant_models.ranking.top_k import SHORTLIST
 from tests.models.films import ADDED, FEATURES, films, rows
@@ -21,7 +21,8 @@ EVERYTHING = np.arange(SIZE, dtype=np.int32)
 def short_shortlists():
     films()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "SHORTLIST", 12)
+        for module in (pipeline, batch):
+            patch.setattr(module, "SHORTLIST", 12)
         yield patch
 
 
@@ -126,6 +127,17 @@ def test_a_filter_or_a_boost_reaches_items_that_no_source_would_offer():
     assert films().top([taste], Query(allowed=blank == EVERYTHING)).items.tolist() == [blank]
     boost = np.where(blank == EVERYTHING, np.float32(1e9), np.float32(1))
     assert films().top([taste], Query(n=1, boost=boost)).items.tolist() == [blank]
+
+
+@quickly
+@given(st.lists(st.tuples(people, positions), min_size=1, max_size=4), queries, st.integers(0, 2), st.booleans())
+def test_lists_that_are_ranked_together_equal_their_own(asked, query, offset, plain):
+    if plain:
+        query = Query(4, offset, query.allowed, query.exclude, boost=query.boost, repeats=query.repeats)
+    for (taste, own), page in zip(asked, films().tops([(taste, [own]) for taste, own in asked], query), strict=True):
+        alone = films().top([taste], replace(query, exclude=np.append(query.exclude, own)))
+        np.testing.assert_equal((page.items, page.sources), (alone.items, alone.sources))
+        np.testing.assert_allclose((page.scores, page.ratings), (alone.scores, alone.ratings), rtol=1e-5)
 
 
 def test_lists_for_many_users_equal_their_own(short_shortlists):

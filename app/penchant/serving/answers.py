@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -62,28 +63,32 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = Tr
 
 
 def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
-    return _listing(ctx, user, _ranked(ctx, [ctx.person(user)], options))
+    return _listing(ctx, user, _ranked(ctx, ctx.people([user]), options))
 
 
-def recommend_json(ctx: RequestContext, user: str, options: RankingOptions, query_string: bytes) -> bytes:
+def recommend_json(
+    ctx: RequestContext, users: Sequence[str], options: RankingOptions, query_string: bytes
+) -> list[bytes]:
     """`recommend` as JSON, reused while the user, the items, the version, the trends and the query stay the same."""
-    key = user, hashlib.blake2s(query_string).digest()
-    stamp = ctx.history(user).revision, ctx.served.serial, ctx.served.live.fed
-    if rendered := ctx.cache.lists.get(key, stamp):
-        metrics.CACHE["hit"].inc()
-    else:
-        answer = recommend(ctx, user, options)
-        rendered = ctx.cache.lists.put(key, stamp, Rendered(to_json(answer), _source(answer["items"])))
-    if rendered.source:
-        metrics.ANSWERS[rendered.source].inc()
-    return rendered.body
+    cache, digest = ctx.cache.lists, hashlib.blake2s(query_string).digest()
+    shared = ctx.served.serial, ctx.served.live.fed
+    stamps = {user: (ctx.history(user).revision, shared) for user in users}
+    found = {user: cached for user, stamp in stamps.items() if (cached := cache.get((user, digest), stamp))}
+    missing = [user for user in stamps if user not in found]
+    metrics.CACHE["hit"].inc(len(users) - len(missing))
+    fresh = _ranked_each(ctx, ctx.people(missing), options) if missing else []
+    for user, entries in zip(missing, fresh, strict=True):
+        rendered = Rendered(to_json(_listing(ctx, user, entries)), _source(entries))
+        found[user] = cache.put((user, digest), stamps[user], rendered)
+    _count(found[user].source for user in users)
+    return [found[user].body for user in users]
 
 
 def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
     """For a stored user, a visitor or a group."""
     entries = _ranked(
         ctx,
-        [ctx.person(user) for user in dict.fromkeys(request.users or ())] or [ctx.what_if(request.user, request)],
+        ctx.people(list(dict.fromkeys(request.users or ()))) or [ctx.what_if(request.user, request)],
         request,
         candidates=None if request.candidates is None else _known(ctx, request.candidates),
         boost=ctx.served.factors(request.boost),
@@ -98,7 +103,7 @@ def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOp
     """The entries that `recommend` gives each of these users, on every core, and without filling the cache."""
 
     def lists_of(span: tuple[int, int]) -> list[list[EntryJson]]:
-        return [_ranked(ctx, [ctx.person(user, keep=False)], options) for user in users[slice(*span)]]
+        return _ranked_each(ctx, ctx.people(users[slice(*span)], keep=False), options)
 
     _ranking_query(ctx, options, [])  # which refuses bad options even if there is no user
     spans = shards.split(np.zeros(len(users) + 1, np.int64), LIST_WORK)
@@ -132,6 +137,15 @@ def _ranked(ctx: RequestContext, people: list[Person], options: RankingOptions, 
         for entry, reasons in zip(entries, found, strict=True):
             entry["because"] = [_reason(ctx, people[0], reason) for reason in reasons]
     return entries
+
+
+def _ranked_each(ctx: RequestContext, people: list[Person], options: RankingOptions) -> list[list[EntryJson]]:
+    if len(people) < 2 or options.explain:
+        return [_ranked(ctx, [person], options) for person in people]
+    asked = [(person.taste, person.done_with(options.repeats)) for person in people]
+    pages = ctx.recommender.tops(asked, _ranking_query(ctx, options, []))
+    entries = iter(_entries(ctx, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
+    return [list(islice(entries, len(page.items))) for page in pages]
 
 
 def _source(entries: list[EntryJson]) -> str | None:

@@ -16,6 +16,7 @@ from penchant.store import histories
 from penchant.store.histories import Done, History
 from penchant.store.state import State
 from penchant_models.data import Actions, Floats, Ratings
+from penchant_models.ranking.scoring import Events
 from penchant_models.rating.model import SOURCES
 from penchant_models.recommender import Recommender
 
@@ -33,20 +34,24 @@ class RequestContext(NamedTuple):
     def ratings(self, users: Sequence[str | None]) -> Ratings:
         return histories.as_ratings([self.history(user) for user in users], self.served.positions)
 
-    def person(self, user: str | None, keep: bool = True) -> Person:
-        """With `keep`, it is reused for as long as the user's own data and the served model stay the same."""
-        history = self.history(user)
-        stamp = history.revision, self.served.serial, self.recommender.algorithm
-        cached = self.cache.people.get(history.user, stamp)
+    def people(self, users: Sequence[str | None], keep: bool = True) -> list[Person]:
+        """With `keep`, each is reused for as long as the user's own data and the served model stay the same."""
+        own, model = [self.history(user) for user in users], (self.served.serial, self.recommender.algorithm)
+        found = {one.user: hit for one in own if (hit := self.cache.people.get(one.user, (one.revision, model)))}
+        missing = [one for one in own if one.user not in found]
         if keep:
-            metrics.CACHE["hit" if cached else "miss"].inc()
-        person = cached or self._person(self.ratings([user]), self._events(history))
-        return self.cache.people.put(history.user, stamp, person) if keep and not cached else person
+            metrics.CACHE["hit"].inc(len(own) - len(missing))
+            metrics.CACHE["miss"].inc(len(missing))
+        if missing:
+            fresh = self._people(histories.as_ratings(missing, self.served.positions), list(map(self._events, missing)))
+            for one, person in zip(missing, fresh, strict=True):
+                found[one.user] = self.cache.people.put(one.user, (one.revision, model), person) if keep else person
+        return [found[one.user] for one in own]
 
     def what_if(self, user: str | None, extra: WhatIf) -> Person:
         """The user as they would be if these ratings, events and features were posted now."""
         if not extra.adds_anything:
-            return self.person(user)
+            return self.people([user])[0]
         for at, row in enumerate(extra.ratings):
             self.state.check_rating(row.rating, f"ratings[{at}].rating")
         given, now = {row.item: row.rating for row in extra.ratings}, clock.now()
@@ -68,18 +73,23 @@ class RequestContext(NamedTuple):
             places = np.flatnonzero(kinds == kind)
             earlier, times = events.get(kind, Done(items[:0], places[:0])), now - len(kinds) + 1 + places
             events[kind] = Done(np.concatenate((earlier.items, items[places])), np.concatenate((earlier.times, times)))
-        return self._person(merged, events)
+        return self._people(merged, [events])[0]
 
     def _events(self, history: History) -> dict[str, Done]:
         return {kind: Done(self.served.positions(keys), times) for kind, (keys, times) in history.events.items()}
 
-    def _person(self, ratings: Ratings, events: Mapping[str, Done]) -> Person:
-        items_by_type, actions = {kind: done.items for kind, done in events.items()}, None
+    def _people(self, ratings: Ratings, events: Sequence[Mapping[str, Done]]) -> list[Person]:
+        tastes = self.recommender.tastes(ratings, list(map(self._as_events, events)))
+        items = ({kind: done.items for kind, done in own.items()} for own in events)
+        return list(map(Person, tastes, items))
+
+    def _as_events(self, events: Mapping[str, Done]) -> Events:
+        actions = None
         if signs := {kind: done for kind, done in events.items() if kind != DISMISS}:
             items, times = map(np.concatenate, zip(*signs.values(), strict=True))
             types = self.recommender.ranker.types.find(signs).repeat([len(done.items) for done in signs.values()])
             actions = Actions.of_events(np.zeros_like(items), items, types, times, 1)
-        return Person(self.recommender.taste(ratings, actions, items_by_type.get(DISMISS)), items_by_type)
+        return Events(actions, events[DISMISS].items if DISMISS in events else None)
 
     @property
     def digits(self) -> int:

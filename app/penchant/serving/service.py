@@ -1,6 +1,7 @@
 """What the routes and commands call to write ratings and events, and to get answers."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -33,7 +34,7 @@ SLOW_THREADS = 2  # more would serve more slow requests at once, and take the GI
 class ListRequest(NamedTuple):
     user: str
     options: RankingOptions
-    query_string: bytes  # which the cache knows the options by
+    query_string: bytes  # requests with the same one are ranked together
 
 
 class Service:
@@ -69,12 +70,12 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.context(users, choice)))
 
     async def recommend(self, request: ListRequest, *, slow: bool) -> bytes:
-        """A stored user's list, as JSON. Quick ones that wait together share their queries."""
+        """A stored user's list, as JSON. Quick ones that wait together with equal options are ranked together."""
         if _may_share(request.options, slow) and (body := await self._lists.submit(request)):
             return body
         user, options, query_string = request
         return await self.answer(
-            [user], options, lambda ctx: answers.recommend_json(ctx, user, options, query_string), slow=True
+            [user], options, lambda ctx: answers.recommend_json(ctx, [user], options, query_string)[0], slow=True
         )
 
     async def rate(self, batch: ratings.Batch) -> Written:
@@ -104,14 +105,18 @@ class Service:
 
     def _shared_lists(self, requests: list[ListRequest]) -> list[bytes | Exception | None]:
         ctx, too_long = self._shared_context({request.user for request in requests})
-
-        def body(request: ListRequest) -> bytes | Exception:
+        alike = defaultdict(list)
+        for at, request in enumerate(requests):
+            if request.user not in too_long:
+                alike[request.query_string].append(at)
+        bodies: dict[int, bytes | Exception] = {}
+        for query_string, places in alike.items():
+            users, options = [requests[at].user for at in places], requests[places[0]].options
             try:
-                return answers.recommend_json(ctx, *request)
+                bodies.update(zip(places, answers.recommend_json(ctx, users, options, query_string), strict=True))
             except PenchantError as refusal:
-                return refusal
-
-        return [None if request.user in too_long else body(request) for request in requests]
+                bodies.update(dict.fromkeys(places, refusal))
+        return [bodies.get(at) for at in range(len(requests))]
 
     def _commit_together(self, batches: list[ratings.Batch]) -> list[Written | Invalid]:
         return self.db.write(ratings.write, batches)

@@ -4,7 +4,7 @@ import math
 import time
 
 from penchant.artifacts.folder import Artifacts
-from penchant.store import jobs, state, versions
+from penchant.store import events, jobs, state, versions
 from penchant.store.database import Database
 from penchant.training.run import usable
 
@@ -30,7 +30,8 @@ class Schedule:
         totals, last, now = self._db.peek(state.read_totals), self._db.peek(jobs.last_run), time.monotonic()
         if totals.changes != self._changes:
             self._changes, self._changed_at = totals.changes, now
-        if not (totals.ratings + totals.events and (last is None or self._worth_it(totals, last))):
+        learnable = totals.ratings or (totals.events and len(self._db.peek(events.types)) > 1)  # not just dismissals
+        if not (learnable and (last is None or self._worth_it(totals, last))):
             self._due_since = math.inf
             return False
         self._due_since = min(self._due_since, now)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -33,6 +34,15 @@ class ByUser(ABC):
         """A range of the users, sharing their rows."""
         rows = slice(self.offsets[start], self.offsets[stop])
         return self._selected(self.offsets[start : stop + 1] - self.offsets[start], rows, slice(start, stop))
+
+    def each(self) -> list[Self]:
+        """Every user alone. Each has a copy of their rows, which keeps no other's alive."""
+        if self.n_users == 1:
+            return [self]
+        return [
+            self._selected(np.array([0, stop - start]), np.arange(start, stop), slice(user, user + 1))
+            for user, (start, stop) in enumerate(pairwise(self.offsets.tolist()))
+        ]
 
     def take(self, users: Longs) -> Self:
         """The given users."""

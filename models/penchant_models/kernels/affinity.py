@@ -15,7 +15,7 @@ MATRIX_NAMES = ("regression", "together", "after", "before", "next")
 MATRICES = len(MATRIX_NAMES)
 REGRESSION, TOGETHER, AFTER, BEFORE, NEXT = range(MATRICES)
 LANES_OF = np.array([[matrix == name for matrix, _ in LANE_NAMES] for name in MATRIX_NAMES], np.float32)
-RANKS = (8, 16, 32)  # the low-rank term is cut at each of these
+RANKS = (8, 32)  # the low-rank term is cut at each of these
 NEGLIGIBLE = 1e-3  # an item's share of a faded view below which its sequential rules are skipped, to save time
 
 

@@ -53,6 +53,12 @@ def add(target: Floats, i: int, source: Floats, j: int, factor: float) -> None:
 
 
 @inline
+def normalise(table: Floats, i: int) -> None:
+    """Scales table[i] to unit length, unless it is all zeros."""
+    assign(table, i, table, i, 1 / np.sqrt(dot(table, i, table, i) + 1e-12))
+
+
+@inline
 def prefetch_ahead(table: Floats, rows: Indices, at: int) -> None:
     """Fetches the row that a loop over `rows` will need AHEAD turns after `at`, if the table outgrows the cache."""
     if table.size > CACHED and at + AHEAD < len(rows):

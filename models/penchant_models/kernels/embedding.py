@@ -6,7 +6,7 @@ import numpy as np
 
 from penchant_models.data import Floats
 from penchant_models.kernels.affinity import Factors, pool, products
-from penchant_models.kernels.algebra import add, assign, clear, dot, exponential
+from penchant_models.kernels.algebra import add, assign, clear, dot, exponential, normalise
 from penchant_models.kernels.history import PLAIN_VIEWS, Profile
 from penchant_models.kernels.jit import kernel
 from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, load, store, total
@@ -36,7 +36,7 @@ def encode(profile: Profile, model: Sequences) -> tuple[Floats, Floats, float]:
         return vectors, np.empty(0, np.float32), 0.0
     assign(layer, 0, first, POOLS * width, 1)
     for view in range(POOLS):
-        assign(vectors, view, vectors, view, 1 / np.sqrt(dot(vectors, view, vectors, view) + 1e-12))
+        normalise(vectors, view)
         for d in range(width):
             add(layer, 0, first, view * width + d, vectors[view, d])
     assign(vectors, POOLS, layer, 0, 1)

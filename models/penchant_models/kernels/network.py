@@ -8,8 +8,7 @@ from penchant_models.data import Floats
 from penchant_models.kernels.jit import kernel
 from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, larger, load, store, total
 
-LOWEST_ODDS = 30.0  # the log of the greatest odds against liking
-EXTREME = 40.0  # the furthest that a logit goes from 0, which keeps a boosted score finite and positive
+CONSTANT, LIKING, MATCHING, SURGING = range(4)  # the entries of `Weights.terms`
 
 
 class Weights(NamedTuple):
@@ -33,7 +32,9 @@ def forward(signals: Floats, terms: Floats, weights: Weights, units: Floats) -> 
             held = larger(larger(load(signals, row, d), load(inputs, 0, d)) * -1, load(inputs, 1, d) * -1) * -1
             store(signals, row, d, held)
             sums += held * load(inputs, 2, d)
-        logits[row] = total(sums) + factors[0] + factors[1] * terms[0, row] + factors[2] * terms[1, row]
+        logits[row] = (
+            total(sums) + factors[CONSTANT] + factors[LIKING] * terms[0, row] + factors[MATCHING] * terms[1, row]
+        )
     tile = aligned_empty(4, 2 * LANES)
     for a in range(0, len(signals), 4):  # four rows by 32 units at a time, whose sums stay in registers
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
@@ -55,20 +56,3 @@ def forward(signals: Floats, terms: Floats, weights: Weights, units: Floats) -> 
                     if len(units):
                         store(units, a + at, unit + half, load(tile, at, half))
     return logits
-
-
-@kernel
-def log_likes(predicted: Floats, step: float, softness: float, found: Floats) -> None:
-    """log P(likes) for a rating model's raw scores."""
-    for at in range(len(predicted)):
-        found[at] = -np.log1p(np.exp(np.float32(min((step - predicted[at]) / softness, LOWEST_ODDS))))
-
-
-@kernel
-def tempered(logits: Floats, floors: Floats, floor_factor: float, power: float) -> Floats:
-    """max(exp(logit), floor_factor × floor)^power"""
-    scores = np.empty_like(logits)
-    for at, logit in enumerate(logits):
-        least = np.log(floor_factor * floors[at]) if floors[at] > 0 else -EXTREME
-        scores[at] = np.exp(np.float32(power * min(max(logit, least), EXTREME)))
-    return scores

@@ -8,7 +8,7 @@ from penchant_models.data import Csr, Floats, Indices, Longs, Mask
 from penchant_models.data.actions import DAY, Types
 from penchant_models.kernels import history
 from penchant_models.kernels.affinity import RANKS, Factors, dense_sums, pool, products, reach, row_of
-from penchant_models.kernels.algebra import dot, logarithm
+from penchant_models.kernels.algebra import dot, logarithm, normalise
 from penchant_models.kernels.cosine import FeatureRows, cosines
 from penchant_models.kernels.embedding import POOLS, Sequences, encode
 from penchant_models.kernels.history import LANE_NAMES, OWN_COUNTS, OWN_RECENT, RECENT, Profile, TypeArrays
@@ -24,6 +24,7 @@ SIGNAL_NAMES = (
     *(f"{matrix}: {view}" for matrix, view in LANE_NAMES),
     *(f"own: {name}" for name in OWN_COUNTS),
     *(f"low rank: {rank}, {view}" for view in _POOL_NAMES[:2] for rank in RANKS),
+    *(f"spectral: {view}" for view in _POOL_NAMES[:2]),
     *(f"dense: {view}" for view in (*_POOL_NAMES[:2], "disliked")),
     *(f"sequence: {name}" for name in ("chance", *_POOL_NAMES)),
     *(f"trend: lift in {span}" for span in PACED),
@@ -35,9 +36,9 @@ SIGNAL_NAMES = (
     "affinity: all",
 )
 SIGNALS, TRAITS = len(SIGNAL_NAMES), len(TRAIT_NAMES)
-OWN, LOW_RANK, DENSE, SEQUENCE, TREND, ITEM, USER, AFFINITY = (
+OWN, LOW_RANK, SPECTRAL, DENSE, SEQUENCE, TREND, ITEM, USER, AFFINITY = (
     next(at for at, name in enumerate(SIGNAL_NAMES) if name.startswith(group))
-    for group in ("own", "low rank", "dense", "sequence", "trend", "item", "user", "affinity")
+    for group in ("own", "low rank", "spectral", "dense", "sequence", "trend", "item", "user", "affinity")
 )
 POPULARITY = ITEM + TRAITS
 LIKES, MISMATCH, SURGE = range(3)  # the rows of `Candidates.terms`
@@ -47,7 +48,7 @@ _BANDS = (np.arange(LANES) < RANKS[0]).astype(np.float32)[None]
 # Each source's share of the places that are still free. Own items come on top, as most lists leave them out.
 OWN_SHARE, SEQUENCE_SHARE, ITEM_ITEM_SHARE, LOW_RANK_SHARE, TREND_SHARES = 0.4, 0.45, 0.6, 0.15, (0.3, 0.5, 0.5)
 HEAD_SCALE = 300  # the head's signals are about linear below 1 / this, and logarithmic above
-LOW_RANK_WEIGHT = 0.02  # of each low-rank signal in the affinity, beside 1 for all the item-item ones
+LOW_RANK_WEIGHT = 0.03  # of each low-rank signal in the affinity, beside 1 for all the item-item ones
 FAINT = 0.05  # a smaller count makes no candidate
 UNSEEN_PLACES = 8  # a shortlist that runs into new items grows this many times, since features alone order those
 STEADY = 30  # a span's share of an item is drawn to the next span's by this many actions: more reacts later
@@ -62,6 +63,7 @@ class Tables(NamedTuple):
     mix: Floats  # the weight of each lane of the item-item sums in the affinity
     low_rank: Factors
     dense: Floats
+    spectral: Factors
     sequences: Sequences
     features: FeatureRows
     popularity: tuple[Doubles, Doubles, float]  # each item's share of the actions, as `take_counted` takes it
@@ -76,6 +78,7 @@ class User(NamedTuple):
     sums: Floats  # of the item-item weights, for those
     pooled: Floats  # the low-rank vectors
     dense: Floats
+    spectral: Floats  # the unit vector of each pool
     vectors: Floats  # this and the next two are of the sequence model
     chances: Floats
     normaliser: float
@@ -116,15 +119,20 @@ def _describe_head(user: User, tables: Tables, item: int, signals: Floats) -> fl
     for signal in range(LOW_RANK, SEQUENCE):
         signals[signal] = 1
     for view in range(2 if row >= 0 else 0):
-        first = load(outward, row, 0) * load(user.pooled, view, 0)
-        for band, value in enumerate(
-            (total(first * load(_BANDS, 0, 0)), total(first), dot(outward, row, user.pooled, view))
-        ):
+        leading = total(load(outward, row, 0) * load(user.pooled, view, 0) * load(_BANDS, 0, 0))
+        for band, value in enumerate((leading, dot(outward, row, user.pooled, view))):
             signals[LOW_RANK + len(RANKS) * view + band] = _signed(HEAD_SCALE * value)
             affinity += LOW_RANK_WEIGHT * value
     for view in range(3 if row >= 0 and len(tables.dense) else 0):
         signals[DENSE + view] = _signed(HEAD_SCALE * user.dense[view, row])
     return max(affinity, 0)
+
+
+@inline
+def _describe_spectral(user: User, factors: Factors, item: int, signals: Floats) -> None:
+    row = row_of(item, factors.rows)
+    for view in range(2):
+        signals[SPECTRAL + view] = (1 + (dot(factors.outward, row, user.spectral, view) / 4 if row >= 0 else 0)) ** 12
 
 
 @inline
@@ -171,9 +179,9 @@ def _describe(user: User, tables: Tables, counts: Counts, slots: Indices, found:
         for place, fact in enumerate(facts):
             own[USER + place] = fact
         _describe_sequence(user, tables.sequences, item, own)
-        affinity = _describe_item_item(user, tables, slots[item] - 1, signals, at) + _describe_head(
-            user, tables, item, own
-        )
+        affinity = _describe_item_item(user, tables, slots[item] - 1, signals, at)
+        affinity += _describe_head(user, tables, item, own)
+        _describe_spectral(user, tables.spectral, item, own)
         own[AFFINITY] = affinity + _describe_trend(user, counts, item, own, terms[:, at])
     for at in range(len(items)):
         for d in range(0, SIGNALS, LANES):
@@ -227,11 +235,13 @@ def candidates(
     for span in range(len(PACED)):
         readings[span] = reading(counts, span)
         totals[span] = np.exp(max(counts.totals[span] - readings[span], -60))
-    dense, (vectors, chances, normaliser) = (
-        dense_sums(profile, tables.low_rank.rows, tables.dense),
-        encode(profile, tables.sequences),
-    )
-    user = User(profile, reached, sums, pooled, dense, vectors, chances, normaliser, readings, totals)
+    spectral = aligned_empty(POOLS, tables.spectral.inward.shape[1])
+    pool(profile, tables.spectral, spectral)
+    for view in range(2):
+        normalise(spectral, view)
+    dense = dense_sums(profile, tables.low_rank.rows, tables.dense)
+    vectors, chances, normaliser = encode(profile, tables.sequences)
+    user = User(profile, reached, sums, pooled, dense, spectral, vectors, chances, normaliser, readings, totals)
     if size:
         room, values = 2 * size * UNSEEN_PLACES, np.empty(len(reached) + len(tables.low_rank.items), np.float32)
         selection = Selection(np.empty(room, np.int32), np.empty(room, np.float32), taken, item_filter)

@@ -12,7 +12,6 @@ from penchant_models.kernels.network import Weights, forward
 from penchant_models.kernels.shortlists import AFFINITY, SIGNALS
 
 LEAST, GREATEST, LINEAR = range(3)  # the rows of `inputs`
-CONSTANT, LIKING, MATCHING, SURGING = range(4)  # the entries of `terms`
 UNBOUNDED = 1e3
 # A chance grows about as this power of the affinity. Scores are that root of it, which leaves room for boosts.
 SHARPNESS = 1.5
@@ -39,8 +38,8 @@ class Network:
         return cls(inputs, *no_units, np.array([1, SHARPNESS * liking, SHARPNESS * matching, BLIND_SURGE], np.float32))
 
     def logits(self, signals: Floats, terms: Floats, units: Floats = _NO_UNITS) -> Floats:
-        return forward(signals, terms, self._weights, units)
+        return forward(signals, terms, self.weights, units)
 
     @cached_property
-    def _weights(self) -> Weights:
+    def weights(self) -> Weights:
         return Weights._make(map(read_only, (self.inputs, self.hidden, self.outputs, self.terms)))

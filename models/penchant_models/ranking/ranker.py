@@ -16,13 +16,15 @@ from penchant_models.data.caching import replace_keeping
 from penchant_models.kernels import history, shortlists
 from penchant_models.kernels.embedding import Sequences
 from penchant_models.kernels.history import Levels, Profile
+from penchant_models.kernels.network import LIKING, MATCHING
 from penchant_models.kernels.shortlists import TRAITS, Candidates, Tables
-from penchant_models.ranking.network import LIKING, MATCHING, Network
+from penchant_models.ranking.network import Network
 from penchant_models.ranking.query import NO_FILTER, NO_ITEMS, ItemFilter
 from penchant_models.retrieval.content import Content
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
 from penchant_models.retrieval.sequence import SequenceModel
+from penchant_models.retrieval.spectral import Spectral
 from penchant_models.retrieval.trends import Trends, peaks_of
 
 _local = threading.local()
@@ -32,6 +34,7 @@ _local = threading.local()
 class Ranker:
     types: ActionTypes
     item_item: ItemItem
+    spectral: Spectral
     sequences: SequenceModel
     content: Content
     trends: Trends  # as they stood at the end of the training data
@@ -44,7 +47,7 @@ class Ranker:
         """A ranker that knows only how popular each item is."""
         counts = np.append(np.asarray(counts, np.float32), np.float32(0))
         size, traits = len(counts) - 1, np.ones((len(counts), TRAITS), np.float32)
-        sources = ItemItem.none(size), SequenceModel.none(), Content.blank(size), Trends.none(size)
+        sources = ItemItem.none(size), Spectral.none(), SequenceModel.none(), Content.blank(size), Trends.none(size)
         return cls(types or ActionTypes.of_ratings(Levels(), -1e30), *sources, counts, traits, Network.default())
 
     @cached_property
@@ -73,7 +76,7 @@ class Ranker:
         return history.profile(actions.columns, self.types.arrays, 0, np.zeros(self.size, np.int32))
 
     def is_finite(self) -> bool:
-        learned = *astuple(self.sequences), *astuple(self.network), self.item_item.sparse.values
+        learned = *astuple(self.sequences), *astuple(self.network), self.item_item.sparse.values, self.spectral.vectors
         return all(np.isfinite(array).all() for array in learned)
 
     def summary(self) -> dict[str, JsonValue]:
@@ -103,6 +106,7 @@ class Ranker:
         return Tables(
             self.types.arrays,
             *item_item,
+            self.spectral.factors(self.trained),
             self.sequence_arrays,
             self.content.rows,
             (read_only(popularity[0]), read_only(popularity[1]), 0.0),

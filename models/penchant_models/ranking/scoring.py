@@ -9,18 +9,19 @@ leaving out an action that speaks for an item lowers its score.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from penchant_models.data import Actions, Floats, Indices, Ratings
 from penchant_models.data.actions import RATING
-from penchant_models.kernels.history import LONGEST
-from penchant_models.kernels.network import log_likes, tempered
+from penchant_models.data.arrays import read_only
+from penchant_models.kernels.lists import Likes, fill_likes, scores_of
 from penchant_models.kernels.selection import most_counted
-from penchant_models.kernels.shortlists import LIKES, SURGE, Candidates
+from penchant_models.kernels.shortlists import Candidates
 from penchant_models.ranking import similarity
-from penchant_models.ranking.network import SHARPNESS, SURGING
+from penchant_models.ranking.network import SHARPNESS
 from penchant_models.ranking.query import ItemFilter, Query
 from penchant_models.ranking.ranker import Ranker, scratch
 from penchant_models.ranking.top_k import Shortlist
@@ -31,7 +32,7 @@ AVERSE = 0.4  # the share of dislikes above which they push their neighbours dow
 AVERSION = 6.0
 STALE = 0.01  # a count below this is no trend, and popularity orders such items
 OBJECT_BYTES = 2000  # the memory that a taste takes beside its arrays' contents
-_NO_VECTOR = np.empty(0, np.float32)
+_NO_VECTOR, _NO_TABLE = np.empty(0, np.float32), read_only(np.empty((0, 0), np.float32))
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,13 @@ class Taste:
         return [*rated, actions.items[actions.types != RATING]]
 
 
+class Events(NamedTuple):
+    """Actions on `dismissed` items are no sign of interest, but their ratings still shape the predictions."""
+
+    actions: Actions | None = None
+    dismissed: Indices | None = None
+
+
 def taste(
     ranker: Ranker,
     model: RatingModel | None,
@@ -68,16 +76,22 @@ def taste(
     events: Actions | None = None,
     dismissed: Indices | None = None,
 ) -> Taste:
-    """Actions on `dismissed` items are no sign of interest, but their ratings still shape the predictions."""
-    actions, vector, source = Actions.of(ratings, events), _NO_VECTOR, POPULAR
-    if dismissed is not None:
-        actions = actions.where(~np.isin(actions.items, dismissed))
-    if model:
-        posterior = model.solve(ratings)
-        vector, source = posterior.vectors[0], int(posterior.sources[0])
-    if source != PERSONAL and (events or not model) and ((actions.items >= 0) & (actions.items < ranker.trained)).any():
-        source = PERSONAL
-    return Taste(ratings, actions, vector, source, _aversion(ranker, model, ratings, max(len(actions), len(ratings))))
+    return tastes(ranker, model, ratings, [Events(events, dismissed)])[0]
+
+
+def tastes(ranker: Ranker, model: RatingModel | None, ratings: Ratings, events: Sequence[Events]) -> list[Taste]:
+    """One for each user of `ratings`, who has the events in the same place."""
+    posterior, found = model and model.solve(ratings), []
+    for user, (own, (done, dismissed)) in enumerate(zip(ratings.each(), events, strict=True)):
+        actions, vector, source = Actions.of(own, done), _NO_VECTOR, POPULAR
+        if dismissed is not None:
+            actions = actions.where(~np.isin(actions.items, dismissed))
+        if posterior:
+            vector, source = posterior.vectors[user].copy(), int(posterior.sources[user])
+        if source != PERSONAL and (done or not model):
+            source = PERSONAL if ((actions.items >= 0) & (actions.items < ranker.trained)).any() else source
+        found.append(Taste(own, actions, vector, source, _aversion(ranker, model, own, max(len(actions), len(own)))))
+    return found
 
 
 def _aversion(ranker: Ranker, model: RatingModel | None, ratings: Ratings, length: int) -> Floats | None:
@@ -90,6 +104,14 @@ def _aversion(ranker: Ranker, model: RatingModel | None, ratings: Ratings, lengt
         return None
     excess = max(min(len(disliked) / length, 1) - AVERSE, 0) / (1 - AVERSE)
     return np.asarray(AVERSION * excess**2 * similarity.directions(ranker, model, disliked).mean(axis=0))
+
+
+def likes_of(model: RatingModel | None) -> Likes:
+    """Where all the ratings are equal, the rating model has no say."""
+    if model is None:
+        return Likes(_NO_TABLE, _NO_TABLE, 0.0, 0.0)
+    softness = model.link.like_softness if model.response.low < model.response.high else 0.0
+    return Likes(*model.arrays[:2], model.link.like_step, softness)
 
 
 class Scorer:
@@ -129,16 +151,14 @@ class Scorer:
         return Shortlist(items, self.scores(items))
 
     def with_likes(self, found: Candidates) -> Candidates:
-        """Fills in log P(likes). Where all the ratings are equal, the rating model has no say."""
-        if self.model and self.model.response.low < self.model.response.high:
-            link = self.model.link
-            log_likes(self.model.scores(self.user, found.items), link.like_step, link.like_softness, found.terms[LIKES])
+        """Fills in log P(likes)."""
+        if self.model:
+            fill_likes(found, likes_of(self.model), self.user.vector[None], self.user.offset)
         return found
 
     def scored(self, found: Candidates) -> Floats:
-        (items, signals, terms), network = self.with_likes(found), self.ranker.network
-        scores = tempered(network.logits(signals, terms), terms[SURGE], float(network.terms[SURGING]), 1 / SHARPNESS)
-        scores *= 1 + min(len(self.taste.actions), LONGEST)
+        items, weights = found.items, self.ranker.network.weights
+        scores = scores_of(self.with_likes(found), weights, 1 / SHARPNESS, len(self.taste.actions))
         if self.taste.aversion is not None:
             scores *= np.exp(-(similarity.directions(self.ranker, self.model, items) @ self.taste.aversion).clip(0))
         return scores

@@ -1,5 +1,6 @@
 """Trains the ranker: its sources on the log before the replay, its network on the replay, then the sources on all."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -47,6 +48,7 @@ RATINGS_SHARE = 0.25  # of the budget, for a log of ratings: it leaves time for 
 FINAL_SHARE = 0.3  # of the sequence model's epochs that the final fit adds: more learns the newest actions better
 NETWORK_EPOCHS, MOST_STEPS = 10, 5000  # more takes longer, for little gain
 STAND_IN = 0.3  # what an example counts for if it is of another type than the goal, or its history was cut short
+BUSY = 20  # a user with many more questions counts by the root of their number, since those resemble each other
 WORTH_ACTIONS = 200  # a type's worth is drawn to 1 as if by this many actions: more resists noise
 REPEATING = 0.02  # the share of questions with an item that comes back, above which lists are judged with repeats
 HELD_BACK = 5  # one user in so many is kept from the network until the leaderboard has been measured
@@ -208,7 +210,7 @@ def _examples(
     """The shortlists that hold a wanted item, with their users. `again` is how often users come back to an item."""
     trends, random = ranker.trends.moved(ranker.size), np.random.default_rng(0)
     queries = Query(trends=trends), Query(trends=trends, repeats=True)
-    marks = np.zeros(ranker.size, np.float32)
+    marks, turns = np.zeros(ranker.size, np.float32), Counter(question.user for question in replay.questions)
     for done, question in enumerate(replay.run(trends, replay.questions)):
         tick(done / len(replay.questions))
         query, taste = (
@@ -219,7 +221,8 @@ def _examples(
         found = ranker.shortlist(taste.actions, trends, item_filter, SHORTLIST)
         marks[question.wanted] = (1 if question.is_real else STAND_IN) / DISCOUNTS[: len(question.wanted)].sum()
         wanted, marks[question.wanted] = marks[found.items], 0
-        if wanted.any():
+        if hits := np.count_nonzero(wanted):
+            wanted *= np.sqrt(hits / (1 + turns[question.user] / BUSY))  # several picks are more evidence than one
             _, signals, terms = Scorer(ranker, model, taste, query).with_likes(found)
             signals[:, OFF_GOAL] = not question.of_goal
             if replay.cut == NEVER:  # nothing can be learned of trends, and the network is then blind to them

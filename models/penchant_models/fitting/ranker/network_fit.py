@@ -13,19 +13,10 @@ from numpy.typing import NDArray
 from penchant_models.data import Floats, Longs
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.optimiser import Parameter
+from penchant_models.kernels.network import CONSTANT, LIKING, MATCHING, SURGING
 from penchant_models.kernels.shortlists import SIGNALS, SURGE
 from penchant_models.kernels.simd import LANES
-from penchant_models.ranking.network import (
-    CONSTANT,
-    GREATEST,
-    LEARNED_SURGE,
-    LEAST,
-    LIKING,
-    LINEAR,
-    MATCHING,
-    SURGING,
-    Network,
-)
+from penchant_models.ranking.network import GREATEST, LEARNED_SURGE, LEAST, LINEAR, Network
 
 UNITS = 32  # more can learn more from many examples, and slows every list
 BATCH, RATE = 32, 0.007  # examples in a step, and the first step size, which then falls to 0

@@ -10,6 +10,7 @@ from penchant_models.data import Actions, Floats, Longs
 from penchant_models.data.actions import first_of_the_day, newest_of_each_item
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.item_item_fit import fit_item_item
+from penchant_models.fitting.ranker.spectral_fit import fit_spectral
 from penchant_models.kernels.history import Levels
 from penchant_models.parallel import PartitionedActions, PartitionedDataset
 from penchant_models.ranking import Ranker
@@ -44,6 +45,7 @@ def fit_ranker(
     return replace(
         Ranker.from_counts(counts[:-1], types),
         item_item=fit_item_item(actions, counts[:-1], types, tick),
+        spectral=fit_spectral(actions, counts[:-1], types),
         content=Content.fit(data.item_features),
         trends=trends,
         traits=np.stack((repeats + 0.01, goals + 0.01, np.exp(lengths)), axis=1, dtype=np.float32),
