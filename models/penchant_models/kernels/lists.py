@@ -8,10 +8,11 @@ from penchant_models.data import Floats, Indices, Longs, Mask
 from penchant_models.data.actions import Types
 from penchant_models.kernels.history import LONGEST
 from penchant_models.kernels.jit import inline, kernel
-from penchant_models.kernels.network import SURGING, Weights, forward
+from penchant_models.kernels.network import SURGING, TILE, Weights, fill_logits
 from penchant_models.kernels.scoring import score
 from penchant_models.kernels.selection import FilterArrays
 from penchant_models.kernels.shortlists import LIKES, SURGE, Candidates, Tables, candidates
+from penchant_models.kernels.simd import aligned_empty
 from penchant_models.kernels.trends import Counts
 
 LOWEST_ODDS = 30.0  # the log of the greatest odds against liking
@@ -49,7 +50,8 @@ def fill_likes(found: Candidates, likes: Likes, user: Floats, offset: float) -> 
 @kernel
 def scores_of(found: Candidates, weights: Weights, power: float, actions: int) -> Floats:
     """max(exp(logit), surging × surge)^power × (1 + actions)"""
-    scores = forward(found.signals, found.terms, weights, np.empty((0, 0), np.float32))
+    scores, tile = np.empty(len(found.items), np.float32), aligned_empty(*TILE)
+    fill_logits(found.signals, found.terms, weights, (tile[:0], tile), scores)
     for at, surge in enumerate(found.terms[SURGE]):
         least = np.log(weights.terms[SURGING] * surge) if surge > 0 else -EXTREME
         scores[at] = np.exp(np.float32(power * min(max(scores[at], least), EXTREME))) * (1 + min(actions, LONGEST))

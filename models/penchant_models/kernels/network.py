@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from penchant_models.data import Floats
-from penchant_models.kernels.jit import kernel
+from penchant_models.kernels.jit import inline, kernel
 from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, larger, load, store, total
 
 CONSTANT, LIKING, MATCHING, SURGING = range(4)  # the entries of `Weights.terms`
+TILE = 4, 2 * LANES
 
 
 class Weights(NamedTuple):
@@ -20,12 +21,20 @@ class Weights(NamedTuple):
 
 @kernel
 def forward(signals: Floats, terms: Floats, weights: Weights, units: Floats) -> Floats:
-    """The logit of each row of signals and column of terms. It fills `units`, if that has a row for each.
+    """The logit of each row of signals and column of terms. It fills `units`, if that has a row for each."""
+    logits = np.empty(len(signals), np.float32)
+    fill_logits(signals, terms, weights, (units, aligned_empty(*TILE)), logits)
+    return logits
 
-    Signals are first held to their range in training, in place, since a network says nothing sensible outside it.
+
+@inline
+def fill_logits(signals: Floats, terms: Floats, weights: Weights, room: tuple[Floats, Floats], logits: Floats) -> None:
+    """Signals are first held to their range in training, in place, since a network says nothing sensible outside it.
+
+    It is inline because a kernel that another one calls is optimised again there, and its sums may be reordered. A
+    score's last bit would then depend on which copy the process loaded first.
     """
-    inputs, hidden, outputs, factors = weights
-    logits, last = np.empty(len(signals), np.float32), len(signals) - 1
+    (inputs, hidden, outputs, factors), (units, tile), last = weights, room, len(signals) - 1
     for row in range(len(signals)):
         sums = broadcast(0)
         for d in range(0, signals.shape[1], LANES):
@@ -35,7 +44,6 @@ def forward(signals: Floats, terms: Floats, weights: Weights, units: Floats) -> 
         logits[row] = (
             total(sums) + factors[CONSTANT] + factors[LIKING] * terms[0, row] + factors[MATCHING] * terms[1, row]
         )
-    tile = aligned_empty(4, 2 * LANES)
     for a in range(0, len(signals), 4):  # four rows by 32 units at a time, whose sums stay in registers
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         for unit in range(0, hidden.shape[1], 2 * LANES):
@@ -55,4 +63,3 @@ def forward(signals: Floats, terms: Floats, weights: Weights, units: Floats) -> 
                     logits[a + at] += total(load(tile, at, half) * load(outputs, 1, unit + half))
                     if len(units):
                         store(units, a + at, unit + half, load(tile, at, half))
-    return logits
