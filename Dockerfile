@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY app app
@@ -7,7 +7,7 @@ COPY migrations migrations
 RUN python -m venv /opt/penchant \
  && /opt/penchant/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3,dask]"
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 RUN useradd --uid 10001 --create-home penchant \
  && install --directory --owner penchant --group penchant --mode 700 /data
 COPY --from=build /opt/penchant /opt/penchant

@@ -3,6 +3,8 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --prefer-binary
 # Development and the image use these pins. `make install` does not, because they lack wheels for some platforms.
 PINNED := --constraint constraints.txt
+# `implicit` is built from source, and is compared on the CPU alone.
+export IMPLICIT_DISABLE_CUDA := 1
 COMPOSE := docker compose $(if $(SCALE),--file docker-compose.yml --file docker-compose.scale.yml)
 LOWEST := tests/releases/test_stored_state.py tests/files tests/service/test_ratings.py tests/service/test_lists.py \
   tests/service/test_commands.py tests/operations/test_observing.py tests/operations/test_connections.py

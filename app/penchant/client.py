@@ -4,7 +4,7 @@ import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
@@ -21,8 +21,6 @@ from penchant.schemas.service import StoredSettings
 from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Predictions, Recommendations
 from penchant.schemas.training import Job, Stats, Version, Versions
 
-Answer = TypeVar("Answer", bound=BaseModel)
-Paged = TypeVar("Paged", Ratings, Events)
 Id = str | int
 Fields = Mapping[str, Any]
 
@@ -181,7 +179,7 @@ class Client:
     def stats(self) -> Stats:
         return self._call(Stats, "GET", "/stats")
 
-    def _pages(self, kind: type[Paged], path: str, **query: Any) -> Iterator[Paged]:
+    def _pages[Paged: (Ratings, Events)](self, kind: type[Paged], path: str, **query: Any) -> Iterator[Paged]:
         cursor = None
         while True:
             yield (page := self._call(kind, "GET", path, limit=self._batch_size, cursor=cursor, **query))
@@ -206,7 +204,7 @@ class Client:
         if batch:
             yield b"[%b]" % b",".join(batch)
 
-    def _call(
+    def _call[Answer: BaseModel](
         self, kind: type[Answer], method: str, path: str, body: bytes = b"", *, repeatable: bool = True, **query: Any
     ) -> Answer:
         """A call that is not `repeatable` is tried again only if the server cannot have acted on it."""

@@ -5,9 +5,7 @@ A rating is keyed by its user, its item and its context. The library, the store 
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
+from typing import Any
 
 
 def context_key(context: Mapping[str, Any]) -> str:
@@ -22,7 +20,9 @@ def parse_context(key: str) -> dict[str, Any]:
     return json.loads(key) if key else {}
 
 
-def newest(keys: Sequence[Key], times: Sequence[float], stored: Mapping[Key, float] | None = None) -> dict[Key, int]:
+def newest[Key: Hashable](
+    keys: Sequence[Key], times: Sequence[float], stored: Mapping[Key, float] | None = None
+) -> dict[Key, int]:
     """The position of the row that counts for each key: the newest, and on a tie the later one.
 
     `stored` has the times of ratings that came before all these rows. A key whose stored rating wins is left out.

@@ -76,7 +76,7 @@ def export(call: Call, kind: Kind, query: Annotated[ExportQuery, Query()]) -> St
     return response
 
 
-def _download(parts: Generator[bytes, None, None], name: str, form: Format) -> StreamingResponse:
+def _download(parts: Generator[bytes], name: str, form: Format) -> StreamingResponse:
     headers = {"Content-Disposition": f'attachment; filename="{name}.{form}"', "X-Content-Type-Options": "nosniff"}
     ending = BackgroundTask(parts.close)  # at once, if the client leaves early
     return StreamingResponse(parts, headers=headers, media_type=MEDIA_TYPES[form], background=ending)

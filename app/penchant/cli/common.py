@@ -20,13 +20,13 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a t
 Serial = Annotated[int, typer.Argument(min=1, max=2**31 - 1)]
 
 
-def database() -> "Database":
+def database() -> Database:
     from penchant.store.schema import open_migrated
 
     return open_migrated(settings.load())
 
 
-def database_with_versions() -> "Database":
+def database_with_versions() -> Database:
     """For a command that needs the trained versions too."""
     from penchant.training import artifact_store
 

@@ -23,7 +23,7 @@ from penchant.serving.service import Service
 from penchant.store import bulk, state
 from penchant.store.database import Database
 
-Parts = Generator[bytes, None, None]  # closing it ends the export
+Parts = Generator[bytes]  # closing it ends the export
 PAGE_ROWS = 20_000
 _running = threading.Semaphore(limits.EXPORTS)
 _LISTED = itemgetter("item", "title", "score", "rating", "source")

@@ -54,7 +54,7 @@ class Table:
     has_header: bool = True
     separator: str | None = None
     scale: list[float] | None = None  # of the ratings, if the file states it
-    columns: list["Column"] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add_columns(self, names: Iterable[str]) -> None:

@@ -4,20 +4,18 @@ FastAPI takes a model's fields out of the query one by one on every request, whi
 """
 
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 
-Model = TypeVar("Model", bound=BaseModel)
-
 REMEMBERED = 256  # distinct query strings, of at most LONGEST_REMEMBERED bytes, which bounds the memory
 LONGEST_REMEMBERED = 500
 
 
-class QueryOf(Generic[Model]):
+class QueryOf[Model: BaseModel]:
     def __init__(self, model: type[Model]) -> None:
         self._model = model
         schema = model.model_json_schema()

@@ -24,8 +24,8 @@ Handler = Callable[[Request], Awaitable[Response]]
 PathId = Annotated[str, AfterValidator(check_id)]
 
 SMALL_BODY = limits.WAITING_BYTES // limits.WAITING_REQUESTS  # a body this small is taken even when memory is short
-_waiting: set["Call"] = set()  # what this process has taken on and not yet answered
-_receiving: set["Call"] = set()  # of those, the ones that wait for their client, and so take nobody's place
+_waiting: set[Call] = set()  # what this process has taken on and not yet answered
+_receiving: set[Call] = set()  # of those, the ones that wait for their client, and so take nobody's place
 
 
 class _IdConvertor(PathConvertor):
@@ -59,7 +59,7 @@ class Call(Request):
         access: Access = self.scope["state"]["access"]
         return access
 
-    async def stream(self) -> AsyncGenerator[bytes, None]:
+    async def stream(self) -> AsyncGenerator[bytes]:
         """Every way of reading a body goes through here. Starlette's own limit would answer in plain text."""
         self._check_size(int(header(self, b"content-length") or 0))
         size, more = 0, True

@@ -20,7 +20,7 @@ from penchant.http.routing import Call
 from penchant.schemas.files import ImportOptions, ImportSummary, Kind
 
 AT_ONCE = anyio.CapacityLimiter(2)  # more imports at once would take more memory, and wait for each other's writes
-_idle: list["_Importer"] = []
+_idle: list[_Importer] = []
 
 
 class _Importer:

@@ -45,7 +45,7 @@ class Connection(HttpToolsProtocol):
             self._unwatch()
             super().on_message_complete()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unset_keepalive_if_required()
         self._received += (size := len(data))
         while data:

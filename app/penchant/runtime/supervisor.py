@@ -30,7 +30,7 @@ def supervised_worker() -> Iterator[None]:
 def exit_on_sigterm() -> None:
     """By an exception, so that clean-up runs. Python drops one that lands in a finaliser, so the signal comes again."""
 
-    def repeat(dropped: "sys.UnraisableHookArgs") -> None:
+    def repeat(dropped: sys.UnraisableHookArgs) -> None:
         if dropped.exc_type is SystemExit:
             exit_after(lambda: time.sleep(0.05))
         else:

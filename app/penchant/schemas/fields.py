@@ -21,7 +21,6 @@ from pydantic_core import ErrorDetails
 from penchant import limits
 from penchant_models.rating_keys import context_key
 
-Row = TypeVar("Row")
 FLOAT32_MAX = 3.4e38
 
 
@@ -127,6 +126,7 @@ Features = Annotated[dict[Id, Feature], Field(max_length=limits.FEATURES)]
 Context = Annotated[dict[Id, Scalar], Field(max_length=limits.FEATURES), AfterValidator(_context)]
 
 # Collections of objects stop at the first bad one: a body can hold millions of mistakes, and each error takes memory.
+Row = TypeVar("Row")  # with a `type` statement, FastAPI would name each batch as a schema of its own
 Batch = Annotated[
     list[Row], Field(fail_fast=True), WrapValidator(_listed), GetPydanticSchema(get_pydantic_json_schema=_one_or_many)
 ]

@@ -3,17 +3,13 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 from penchant.errors import Unavailable
-
-Request = TypeVar("Request")
-Answer = TypeVar("Answer")
 
 MOST_AT_ONCE = 128  # a larger batch costs less for each request, and keeps the first one waiting longer
 
 
-class Batcher(Generic[Request, Answer]):
+class Batcher[Request, Answer]:
     """Every call starts after the requests that it serves, so none of them can miss an earlier write."""
 
     def __init__(self, work: Callable[[list[Request]], Sequence[Answer | Exception]]) -> None:

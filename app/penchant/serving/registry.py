@@ -70,7 +70,7 @@ class ModelRegistry:
         name = served.published and served.published.artifact
         served = (self._loaded.get(name) if name else self._popular) or served
         cursor, actions = feed.since(conn, served.live.cursor)
-        if any(map(operator.lt, cursor, served.live.cursor)):  # a backup has been restored
+        if any(map(operator.lt, cursor, served.live.cursor, strict=True)):  # a backup has been restored
             served = served.afresh(self._catalogue)
             cursor, actions = feed.since(conn, served.live.cursor)
             if name:

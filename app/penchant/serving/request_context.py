@@ -81,7 +81,7 @@ class RequestContext(NamedTuple):
     def _people(self, ratings: Ratings, events: Sequence[Mapping[str, Done]]) -> list[Person]:
         tastes = self.recommender.tastes(ratings, list(map(self._as_events, events)))
         items = ({kind: done.items for kind, done in own.items()} for own in events)
-        return list(map(Person, tastes, items))
+        return list(map(Person, tastes, items, strict=True))
 
     def _as_events(self, events: Mapping[str, Done]) -> Events:
         actions = None

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from prometheus_client import Counter
 from sqlalchemy import Connection
@@ -24,8 +24,6 @@ from penchant.store import events, histories, ratings
 from penchant.store.database import Database
 from penchant.store.histories import History
 from penchant.store.state import State
-
-Answer = TypeVar("Answer")
 
 LONG_HISTORY = 5000  # actions; a longer history is handled in a thread, so that other requests do not wait for it
 SLOW_THREADS = 2  # more would serve more slow requests at once, and take the GIL from the quick ones
@@ -56,7 +54,7 @@ class Service:
         served = self._registry.served(now, fed, choice.version)
         return RequestContext(now, served, served.using(choice.algorithm), found, self._cache)
 
-    async def answer(
+    async def answer[Answer](
         self,
         users: Collection[str],
         choice: ModelChoice,

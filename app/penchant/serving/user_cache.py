@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
@@ -13,8 +13,6 @@ from penchant.store import histories
 from penchant.store.histories import Head, History
 from penchant_models.data import Indices
 from penchant_models.ranking import Taste
-
-Value = TypeVar("Value")
 
 ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
 
@@ -40,7 +38,7 @@ class Rendered(NamedTuple):
     source: str | None  # the `source` of the list's entries, for the metrics
 
 
-class StampedCache(Generic[Value]):
+class StampedCache[Value]:
     """An LRU cache bounded in bytes. An entry is returned only if it was stored with the same stamp (revisions)."""
 
     def __init__(self, most_bytes: int, size: Callable[[Value], int]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import pydantic_core
 from sqlalchemy import Connection, bindparam, create_engine, event, exc, func, select, text
@@ -16,9 +16,7 @@ from penchant.settings import Settings
 from penchant.store.sqlite_file import SqliteFile
 from penchant.store.urls import database_url
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-Work = Callable[Concatenate[Connection, Arguments], Result]
+type Work[**Arguments, Result] = Callable[Concatenate[Connection, Arguments], Result]
 
 WAIT_SECONDS = 30
 GAP_SECONDS = 0.005  # between a series of writes: SQLite's other writers poll for the lock, and would miss less
@@ -74,19 +72,27 @@ class Database:
         )
         event.listen(self.engine, "connect", self.file.prepare if self.file else _allow_for_pooler)
 
-    def peek(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def peek[**Arguments, Result](
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """Each statement sees the newest committed data. Cheapest for a single statement."""
         return self._retrying(self.connect, lambda conn: work(conn, *args, **kwargs))
 
-    def read(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def read[**Arguments, Result](
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """All statements see one snapshot."""
         return self._retrying(self.snapshot, lambda conn: work(conn, *args, **kwargs))
 
-    def write(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def write[**Arguments, Result](
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """All or nothing, and on disk when it returns. `work` is run again if it loses a race."""
         return self._retrying(self._transaction, lambda conn: work(conn, *args, **kwargs))
 
-    def write_alone(self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def write_alone[**Arguments, Result](
+        self, work: Work[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         """Like `write`, while no other write runs. For deletions and changes of scale, which no write may straddle."""
         return self._retrying(partial(self._transaction, _BEGIN_ALONE), lambda conn: work(conn, *args, **kwargs))
 
@@ -160,7 +166,7 @@ class Database:
         if self.file and self.file.is_overwritten():
             self.file.take_over(self.engine.dispose)
 
-    def _retrying(self, opening: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:
+    def _retrying[Result](self, opening: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:
         for attempt in range(ATTEMPTS - 1):
             self._follow_restore()
             with suppress(_Retry), opening() as conn:

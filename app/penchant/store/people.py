@@ -1,7 +1,6 @@
 """What concerns all of one person's rows: merging a visitor into a user, and their export."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from sqlalchemy import Connection
 
@@ -11,9 +10,6 @@ from penchant.schemas.catalogue import NewUser
 from penchant.schemas.events import Events, EventsQuery, Moved, NewEvent, PersonalData
 from penchant.schemas.ratings import NewRating, Ratings, RatingsQuery
 from penchant.store import deletions, edits, events, ratings, users
-
-Query = TypeVar("Query", RatingsQuery, EventsQuery)
-Answer = TypeVar("Answer", Ratings, Events)
 
 
 def merge(conn: Connection, visitor: str, into: str) -> Moved:
@@ -47,7 +43,9 @@ def personal_data(conn: Connection, user: str) -> PersonalData:
     )
 
 
-def _pages(conn: Connection, fetch: Callable[[Connection, Query], Answer], query: Query) -> Iterator[Answer]:
+def _pages[Query: (RatingsQuery, EventsQuery), Answer: (Ratings, Events)](
+    conn: Connection, fetch: Callable[[Connection, Query], Answer], query: Query
+) -> Iterator[Answer]:
     cursor: str | None = ""
     while cursor is not None:
         yield (page := fetch(conn, query.model_copy(update={"limit": limits.PAGE, "cursor": cursor})))

@@ -23,7 +23,7 @@ def database_url(settings: Settings) -> URL:
     spelled = settings.database_url.get_secret_value()
     try:
         url = _parsed(spelled)
-    except (exc.ArgumentError, ValueError):
+    except exc.ArgumentError, ValueError:
         raise Invalid("PENCHANT_DATABASE_URL is not a URL such as postgresql://user:password@host/name") from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         if spelled.count("@") > 1:  # the rest of the password would be taken for the host, which errors name

@@ -13,16 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
-from typing import Any, Concatenate, TypeVar
+from typing import Any, Concatenate
 
 from distributed import Client, Future
 
 from penchant.errors import ClusterFault, Invalid
 from penchant.training.actor import ROOT, Check, PartitionActor, Peer, RemoteCall, lost
 from penchant_models.parallel import Handle, Handles
-
-Value = TypeVar("Value", covariant=True)
-Result = TypeVar("Result")
 
 WAIT_SECONDS = 30  # for the scheduler, then for a first worker, then for the actors, and for a ping between them
 RESTART_SECONDS = 5  # for a lost worker to come back, so that the next attempt does not have less memory
@@ -112,7 +109,7 @@ class Executor:
         return RemoteCall(name, work, arguments, keep_as, dropped).send(self._method, self.address, self._check)
 
 
-class Remote(Handle[Value]):
+class Remote[Value](Handle[Value]):
     """A value in a worker's actor, which is dropped with the next call once nothing refers to this."""
 
     def __init__(self, executor: Executor, name: int) -> None:
@@ -122,10 +119,10 @@ class Remote(Handle[Value]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Peer, (self._executor.address, self._name)
 
-    def compute(self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Result:
+    def compute[Result](self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Result:
         return self._executor.call(self._name, work, arguments, None)  # type: ignore[no-any-return]
 
-    def persist(self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Handle[Result]:
+    def persist[Result](self, work: Callable[Concatenate[Value, ...], Result], *arguments: object) -> Handle[Result]:
         derived = Remote[Result](self._executor, next(self._executor.names))
         self._executor.call(self._name, work, arguments, derived._name)
         return derived

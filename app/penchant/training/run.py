@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.util import find_spec
-from typing import Self, TypeVar
+from typing import Self
 
 from sqlalchemy import Connection
 
@@ -28,7 +28,6 @@ from penchant_models.training import gate
 from penchant_models.training.run import fit
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 BEAT_SECONDS = 0.3  # between writes of the progress, which also bounds how late a cancellation is noticed
 SAME_DATA = 0.01  # two versions count as trained on the same data if at most this share of it has changed
@@ -60,7 +59,7 @@ class Heartbeat:
         self.check()
         self._progress = progress, stage
 
-    def patiently(self, step: Callable[[], Result]) -> Result:
+    def patiently[Result](self, step: Callable[[], Result]) -> Result:
         """Tries the step again through an outage, unless the job is lost meanwhile."""
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:

@@ -102,7 +102,7 @@ def _read(conn: Connection, pages: list[Longs], since: int) -> Share:
             buffer += np.asarray(column).data
         lengths.append(np.diff(page.offsets))
         features += page.user_features
-    arrays: list[NDArray[Any]] = list(map(np.frombuffer, buffers, kinds))
+    arrays: list[NDArray[Any]] = list(map(np.frombuffer, buffers, kinds, strict=True))
     rated, values, times, context_numbers, fresh = arrays
     table = [parse_context(key) for key in contexts]
     return Share(

@@ -38,7 +38,7 @@ class Actions(ByUser):
         return cls.of_events([], [], [], [], n_users)
 
     @classmethod
-    def of(cls, ratings: Ratings, events: "Actions | None" = None) -> Self:
+    def of(cls, ratings: Ratings, events: Actions | None = None) -> Self:
         """Both kinds of the same users, in order of time. Of a user's ratings of one item, the newest counts."""
         if len(ratings.context_table) > 1:
             ratings = ratings.where(newest_of_each_item(ratings))
@@ -52,7 +52,7 @@ class Actions(ByUser):
         return both._selected(events.offsets + rated.offsets, order, None)
 
     @classmethod
-    def join(cls, parts: Sequence["Actions"]) -> Self:
+    def join(cls, parts: Sequence[Actions]) -> Self:
         """One part's users after another's."""
         offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
         return cls(offsets, *map(np.concatenate, zip(*(part.columns for part in parts), strict=True)))

@@ -1,7 +1,5 @@
 """Names for the kinds of array, and helpers that any of them may need."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
@@ -10,10 +8,9 @@ Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Number = TypeVar("Number", bound=np.generic)
 
 
-def read_only(array: NDArray[Number]) -> NDArray[Number]:
+def read_only[Number: np.generic](array: NDArray[Number]) -> NDArray[Number]:
     """A view that cannot be written to."""
     view = np.ascontiguousarray(array).view(np.ndarray)
     view.flags.writeable = False

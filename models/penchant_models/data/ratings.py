@@ -56,7 +56,7 @@ class Ratings(ByUser):
         return cls.from_columns(zeros, items, values, zeros, [features or {}])
 
     @classmethod
-    def join(cls, parts: Sequence["Ratings"], context_table: Sequence[Features]) -> Self:
+    def join(cls, parts: Sequence[Ratings], context_table: Sequence[Features]) -> Self:
         """One part's users after another's. All of them number their contexts by `context_table`."""
         offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
         columns = zip(*((part.items, part.values, part.times, part.contexts) for part in parts), strict=True)

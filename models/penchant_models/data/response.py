@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     def of(cls, values: Floats) -> Self:
         mean = values.mean(dtype=np.float64)
         variance = np.square(values - np.float32(mean)).mean(dtype=np.float64)
-        return cls(len(values), *map(float, (values.min(), values.max(), mean, variance)))
+        return cls(len(values), float(values.min()), float(values.max()), float(mean), float(variance))
 
 
 class Response(Frozen):

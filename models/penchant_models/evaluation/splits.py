@@ -64,7 +64,7 @@ class Split:
         marks = held_ratings(ratings, seed)
         return cls(ratings.where(marks.persist(np.logical_not)), ratings.where(marks), marks)
 
-    def sample(self, most: int, held: PartitionedRatings | None = None) -> "Holdout":
+    def sample(self, most: int, held: PartitionedRatings | None = None) -> Holdout:
         """Random users who have held-out ratings, or some of those in `held`, with about `most` ratings in all."""
         held = self.held if held is None else held
         sizes = (np.diff(self.train.offsets) + 20) * (np.diff(held.offsets) > 0)

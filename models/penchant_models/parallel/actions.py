@@ -57,7 +57,7 @@ class PartitionedActions:
     def draw(self, among: Mask, rows: int, users: int | None = None) -> Longs:
         """Some of the marked users at random, in rising order, with about so many rows at most."""
         drawn = np.random.default_rng(0).permutation(np.flatnonzero(among))[:users]
-        return np.sort(drawn[np.cumsum(self.lengths[drawn]) - self.lengths[drawn] < rows])
+        return np.asarray(np.sort(drawn[np.cumsum(self.lengths[drawn]) - self.lengths[drawn] < rows]))
 
 
 def _lengths(actions: Actions) -> Longs:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress, pairwise
-from typing import Any, Concatenate, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,6 @@ from penchant_models.data.response import Moments, Response
 from penchant_models.parallel.actions import PartitionedActions
 from penchant_models.parallel.executor import Handle, Handles, Local, PerExecutor
 
-Result = TypeVar("Result")
 Columns = Sequence[NDArray[Any]]  # an entry for each rating in each; the first holds the items
 
 
@@ -67,7 +66,7 @@ class PartitionedRatings:
         parts, features = self.of_rated_parts(self.parts), list(compress(self.user_features, rated))
         return self.of(parts.persist(Ratings.of_raters), len(self.item_counts), self.context_table, features)
 
-    def of_rated_parts(self, values: Handles[Result]) -> Handles[Result]:
+    def of_rated_parts[Result](self, values: Handles[Result]) -> Handles[Result]:
         """Of a value for each part, those of the parts that have ratings."""
         spans = zip(values, self.spans, strict=True)
         return Handles(value for value, span in spans if self.offsets[span.stop] > self.offsets[span.start])
@@ -106,7 +105,7 @@ class PartitionedDataset:
         return Response.of(self.ratings.parts.compute(_moments))
 
 
-def by_items(
+def by_items[Result](
     columns: Handles[Columns],
     spans: PerExecutor[slice],
     build: Callable[Concatenate[Columns, slice, ...], Result],
@@ -120,7 +119,7 @@ def by_items(
     return Handles(columns[::-1]).persist(_collect, list(columns), spans, build, *more)
 
 
-def _collect(
+def _collect[Result](
     own: Columns, everyone: list[Handle[Columns]], span: slice, build: Callable[..., Result], *more: object
 ) -> Result:
     if len(everyone) > 1:

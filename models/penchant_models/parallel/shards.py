@@ -4,15 +4,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
 
 import joblib
 import numpy as np
 
 from penchant_models.data import Longs
-
-Shard = TypeVar("Shard")
-Result = TypeVar("Result")
 
 SHARD_WORK = 7_500  # n shards take n² times this: larger data gets both more shards and larger ones
 MOST_SHARDS = 64  # more could use more cores, but each shard has a fixed cost
@@ -47,6 +43,6 @@ def _pool(threads: int | None) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads or joblib.cpu_count(), "shard")  # which heeds affinity and a container's quota
 
 
-def run(work: Callable[[Shard], Result], shards: Sequence[Shard]) -> list[Result]:
+def run[Shard, Result](work: Callable[[Shard], Result], shards: Sequence[Shard]) -> list[Result]:
     """The results in the shards' order. `work` must release the GIL, and must not call `run` itself."""
     return [work(shards[0])] if len(shards) == 1 else list(_pool(_threads).map(work, shards))

@@ -25,7 +25,7 @@ class Pairs(NamedTuple):
     context_table: Sequence[Features]
 
     @classmethod
-    def of(cls, users: Indices, items: Indices, contexts: Sequence[Features] | None = None) -> "Pairs":
+    def of(cls, users: Indices, items: Indices, contexts: Sequence[Features] | None = None) -> Pairs:
         users, items = np.asarray(users, np.int32), np.asarray(items, np.int32)
         if not contexts or not any(contexts):
             return cls(users, items, np.zeros_like(items), ({},))
@@ -34,7 +34,7 @@ class Pairs(NamedTuple):
         return cls(users, items, IdMap(table).find(keys), list(table.values()))
 
     @classmethod
-    def rated_in(cls, ratings: Ratings) -> "Pairs":
+    def rated_in(cls, ratings: Ratings) -> Pairs:
         return cls(ratings.users(), ratings.items, ratings.contexts, ratings.context_table)
 
 

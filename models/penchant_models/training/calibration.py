@@ -103,7 +103,7 @@ def _fit_habits(model: RatingModel, holdout: Holdout) -> dict[str, list[float]]:
     return {"lift": weights[:HABITS].tolist(), "stretch": weights[HABITS:].tolist()}
 
 
-def _binned(scores: Floats, targets: NDArray[Any], plain: Callable[[Floats], Floats]) -> tuple[Any, Any, Any]:
+def _binned(scores: Floats, targets: NDArray[Any], plain: Callable[[Any], Floats]) -> tuple[Any, Any, Any]:
     """Groups of ratings with like scores: their score, target and size. Targets are drawn towards the plain curve."""
     order = np.argsort(scores)
     groups = np.array_split(order, min(BINS, len(order)))

@@ -70,7 +70,7 @@ def _in_document(file: TextIO) -> Iterator[tuple[int, str]]:
                 raise TooLarge(f"line {line}: an object is over the limit of {limit}") from None
             line += window.count("\n", at, error.pos)
             raise Invalid(f"line {line}: not valid JSON: {error.msg}") from None
-        except (RecursionError, ValueError):
+        except RecursionError, ValueError:
             raise Invalid(f"line {line}: the JSON is nested too deeply, or holds too long a number") from None
         yield line, window[at:end]
         at = end

@@ -119,7 +119,7 @@ class Side:
         self.implicit.add_to(means)
         self.rows = ratings.parts.persist(SidePart, ratings.spans, *map(ratings.shares, (vectors, means, self.weights)))
 
-    def draw_rows(self, other: "Side", context_rows: ContextState, key: Seed) -> None:
+    def draw_rows(self, other: Side, context_rows: ContextState, key: Seed) -> None:
         halves = (self.counts / 2 if self.is_users else np.empty(0)).astype(np.float32)
         gammas = np.random.default_rng((*key, 1)).standard_gamma(NOISE_SHAPE + halves, dtype=np.float32)
         noise = map(self.ratings.shares, (gammas, NOISE_SHAPE * self.noise + LEAST_NOISE * halves))

@@ -25,7 +25,7 @@ class SidePart:
 
     def draw(
         self,
-        other_side: list[Handle["SidePart"]],
+        other_side: list[Handle[SidePart]],
         context_rows: ContextState,
         prior: tuple[Floats, tuple[int, int]],
         gammas: Floats,

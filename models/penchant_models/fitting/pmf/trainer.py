@@ -99,7 +99,7 @@ class PmfTrainer:
             variances,
             self.counts,
             user_side=constant(self.user_base),
-            user_variances=(around_mean, (self.means @ rotation).var(axis=0)),
+            user_variances=(around_mean, np.asarray((self.means @ rotation).var(axis=0), np.float32)),
             settings=settings,
             response=self.response,
             implicit=self.implicit.table() @ rotation if self.config.constrained else None,

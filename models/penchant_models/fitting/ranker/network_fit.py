@@ -43,7 +43,7 @@ class Example(NamedTuple):
         return cls((signals * np.float32(1 / STEP)).astype(np.int16), terms, wanted, np.array([len(wanted)]))
 
     @classmethod
-    def join(cls, parts: Sequence["Example"]) -> Self:
+    def join(cls, parts: Sequence[Example]) -> Self:
         signals, terms, wanted, sizes = zip(*parts, strict=True)
         return cls(np.concatenate(signals), np.hstack(terms), np.concatenate(wanted), np.concatenate(sizes))
 
@@ -98,7 +98,7 @@ class NetworkTrainer:
         inputs[LINEAR] += linear
         outputs[0] -= self.mean @ hidden
         terms[CONSTANT] -= self.mean @ linear
-        return replace(self.default, inputs=inputs, hidden=hidden, outputs=outputs, terms=terms)
+        return replace(self.default, inputs=inputs, hidden=np.asarray(hidden, np.float32), outputs=outputs, terms=terms)
 
     def _descend(self, batch: Example, evidence: float) -> None:
         """Works out the gradient of the batch's mean loss, and of the priors' share."""
