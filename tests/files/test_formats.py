@@ -192,7 +192,7 @@ def test_two_fitting_sheets_need_a_choice(importer):
         (zipped(a=PLAIN, b=PLAIN), "unpack it"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "xls"),
         (bytes(range(256)) * 9, "--encoding"),
-        ("[" * 9999, "nested too deeply"),
+        ("[" * 999_999, "nested too deeply"),
         (f"{LINES}\n{{oops}}\n", "line 3: not valid JSON"),
         ('{"user": "\\ud800", "item": 1, "rating": 4}', "line 1: not valid JSON"),
         ('{"user": true, "item": 1, "rating": 4}', "line 1: user: 'true' is not an id"),
