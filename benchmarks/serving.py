@@ -31,18 +31,18 @@ class Load(NamedTuple):
         return f"{self.rate:,.0f}/s, p99 {duration(self.slowest_percent)}"
 
 
-def load(url: str, *arguments: object) -> Load:
+def load(url: str, *arguments: object, rounds: int = ROUNDS) -> Load:
     """The median of a few rounds, which leaves out a cold first one."""
     wrk = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "--timeout=10s", "-H", f"Authorization: Bearer {KEY}"]
     command = [*wrk, "-s", str(Path(__file__).with_name("load.lua")), url, "--", *map(str, arguments)]
-    rounds = []
-    for _ in range(ROUNDS):
-        with _on_core(LOAD_CORE):
+    loads = []
+    for _ in range(rounds):
+        with on_core(LOAD_CORE):
             rate, slowest, failed = subprocess.check_output(command, text=True).split()[-3:]
         if int(failed):
             raise SystemExit(f"{failed} requests to {url}{arguments[0]} failed")
-        rounds.append(Load(float(rate), float(slowest)))
-    return sorted(rounds)[ROUNDS // 2]
+        loads.append(Load(float(rate), float(slowest)))
+    return sorted(loads)[rounds // 2]
 
 
 def run(data: Dataset, site: Site, name: str) -> None:
@@ -54,7 +54,7 @@ def run(data: Dataset, site: Site, name: str) -> None:
     posting = users, len(data.items), *data.scale
 
     def penchant(*arguments: object, **settings: object) -> Load:
-        with _on_core(SERVER_CORE):
+        with on_core(SERVER_CORE):
             server = site.serve("--no-worker", admin_key=KEY, **settings)
         measured = load(server.url, *arguments)
         server.process.stop()
@@ -78,7 +78,7 @@ def run(data: Dataset, site: Site, name: str) -> None:
 
 
 @contextmanager
-def _on_core(core: int) -> Iterator[None]:
+def on_core(core: int) -> Iterator[None]:
     """Processes started inside inherit it."""
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {core})
@@ -111,7 +111,7 @@ def _peer(data: Dataset, site: Site) -> Iterator[str]:
             return httpx.get(f"{url}/memory/0", trust_env=False).is_success
         return False
 
-    with _on_core(SERVER_CORE):
+    with on_core(SERVER_CORE):
         process = subprocess.Popen(command, cwd=site.folder, env=env)
     try:
         wait_for(answers, 60)

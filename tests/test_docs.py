@@ -107,8 +107,9 @@ def test_the_readmes_imports_work(sqlite_site):
     assert "The Brave Otter" in sqlite_site.run_inline("recommend", "2").stdout
 
 
-def test_the_recipes_work(demo, tmp_path):
-    answers = list(run_calls("docs/recipes.md", demo, tmp_path))
+@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/content.md"])
+def test_the_recipes_work(demo, tmp_path, page):
+    answers = list(run_calls(page, demo, tmp_path))
     for job in (answer for answer in answers if "status" in answer):
         demo.http.delete(f"/jobs/{job['id']}")  # or the next test would wait for it
     lists = [answer["items"] for answer in answers if "items" in answer]

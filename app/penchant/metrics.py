@@ -26,7 +26,13 @@ RATINGS = _counters("penchant_ratings_written", "Ratings posted", *_OUTCOMES)
 EVENTS = _counters("penchant_events_written", "Events posted", *_OUTCOMES)
 CACHE = _counters("penchant_cache_lookups", "Look-ups of a folded-in user", "result", "hit", "miss")
 ANSWERS = _counters(
-    "penchant_answers", "Lists and predictions, by what they rest on", "source", "personal", "features", "popular"
+    "penchant_answers",
+    "Lists and predictions, by what they rest on",
+    "source",
+    "personal",
+    "features",
+    "popular",
+    "explore",
 )
 
 

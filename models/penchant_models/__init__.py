@@ -11,13 +11,14 @@ from penchant_models.errors import ArtifactError, ModelError
 
 if TYPE_CHECKING:
     from penchant_models.artifact import load, save
-    from penchant_models.data import Dataset, Row
+    from penchant_models.data import Dataset, Description, Row
     from penchant_models.recommender import Recommender
     from penchant_models.training.run import fit
 
 __all__ = [
     "ArtifactError",
     "Dataset",
+    "Description",
     "ModelError",
     "Params",
     "Recommender",

@@ -29,7 +29,7 @@ from penchant_models.rating.link import Link
 from penchant_models.rating.model import Embedding, FoldIn, RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Report
-from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.documents import Documents
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
 from penchant_models.retrieval.sequence import SequenceModel
@@ -58,14 +58,14 @@ KEYS: dict[type, dict[str, str]] = {
     ),
     Response: _keys("low high mean deviation logistic"),
     Link: _keys("low high steps softness like_step like_softness reach"),
-    Ranker: _keys("types item_item spectral sequences content trends counts traits network"),
+    Ranker: _keys("types item_item spectral sequences documents trends counts traits network"),
     ActionTypes: _keys("names levels liked is_goal worth counts"),
     ItemItem: _keys("sparse mix head inward outward dense"),
     Spectral: _keys("items vectors"),
     SequenceModel: _keys("items embeddings biases first second"),
     Trends: _keys("logs totals first clock"),
     Network: _keys("inputs hidden outputs terms"),
-    Content: _keys("encoder trained added rarity=idf"),
+    Documents: _keys("starts terms embeddings"),
     Csr: _keys("starts columns values"),
     Levels: _keys("disliked accepted mean deviation"),
 }
@@ -94,7 +94,7 @@ def save(recommender: Recommender, folder: Path | str) -> None:
             return {key: describe(getattr(value, field), f"{name}.{key}") for key, field in keys.items()}
         return value
 
-    bare = recommender.with_items({}) if len(recommender.items) > recommender.trained else recommender
+    bare = recommender.with_items({}) if recommender.ranker.size > recommender.trained else recommender
     write(ITEMS, lambda file: file.write(json.dumps(bare.items.ids).encode()))
     body = {
         "algorithm": bare.algorithm,

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from penchant_models.data import Csr, Floats
+from penchant_models.data.features import Encoder
 from penchant_models.kernels.affinity import MATRIX_NAMES
 from penchant_models.kernels.history import LANE_NAMES, Levels
-from penchant_models.kernels.shortlists import ITEM, TRAITS
+from penchant_models.kernels.signals import ITEM, TRAITS
 from penchant_models.ranking import Ranker
 from penchant_models.ranking.network import LINEAR, SHARPNESS, Network
 from penchant_models.rating.model import RatingModel
-from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.documents import Documents, documents
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
 
@@ -36,10 +38,29 @@ def ranker(stored: Any, build: Callable[[Any, Any], Any], model: RatingModel) ->
     return replace(
         Ranker.from_counts(counts[:-1], ActionTypes.of_ratings(build(Levels, stored["levels"]), model.liked)),
         item_item=ItemItem(sparse, _mix(blend["levels"]), head, inward, np.ascontiguousarray(outward.T), inward[:0]),
-        content=build(Content, stored["content"]),
+        documents=_documents(stored["content"], build),
         traits=traits,
         network=network,
     )
+
+
+def _documents(stored: Any, build: Callable[[Any, Any], Any]) -> Documents:
+    """Reads the features back from their TF-IDF rows. A number lies between its two knots."""
+    encoder, table = build(Encoder, stored["encoder"]), build(Csr, stored["trained"])
+    meanings = [*encoder.labels, *((name, knot) for name, knots in encoder.knots.items() for knot in knots)]
+    shares, features = (table.values / build(np.ndarray, stored["rarity"])[table.columns]).tolist(), []
+    for start, end in pairwise(table.starts.tolist()):
+        parts: dict[str, dict[Any, float]] = {}
+        for column, share in zip(table.columns[start:end].tolist(), shares[start:end], strict=True):
+            parts.setdefault(meanings[column][0], {})[meanings[column][1]] = share
+        features.append({name: _value(own) for name, own in parts.items()})
+    return Documents.of(documents(features))
+
+
+def _value(shares: dict[Any, float]) -> Any:
+    if isinstance(next(iter(shares)), str):
+        return list(shares)
+    return float(np.average(list(shares), weights=list(shares.values())))
 
 
 def _mix(levels: list[float]) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from penchant_models.data import Actions, Features, IdMap, Indices, Ratings, Scale
+from penchant_models.data import Actions, Description, Features, IdMap, Indices, Longs, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.kernels.history import Levels
 from penchant_models.lists import Query, batch, onboarding, pipeline, similar
@@ -18,8 +18,10 @@ from penchant_models.rating.biases import from_means
 from penchant_models.rating.model import SOURCES, RatingModel
 from penchant_models.rating.prediction import Pairs, Predictions, forecast, predictions
 from penchant_models.report import RANKER, Report
+from penchant_models.retrieval.documents import Documents, documents
 from penchant_models.retrieval.history import ActionTypes
 
+ITEMS_AT_ONCE = 2000  # whose features are encoded together, which bounds the memory
 WORTH_SHARDING = 20_000  # actions; with fewer, threads cost more than they save
 
 
@@ -89,15 +91,44 @@ class Recommender:
             raise ModelError(f"this version has no {algorithm} model, only {', '.join(self.models) or RANKER}")
         return replace(self, algorithm=algorithm)
 
-    def with_items(self, features: Mapping[str, Features], *, reusing_ids: bool = False) -> Self:
-        """The trained items, and then exactly these others, which are known by their features alone.
+    def with_items(
+        self, features: Mapping[str, Features], descriptions: Mapping[str, Description] | None = None
+    ) -> Self:
+        """The trained items, and then exactly those that are named here, which are known by their content alone."""
+        ids, described = list({**features, **(descriptions or {})}), descriptions or {}
+        if (self.items.without_added().find(ids) >= 0).any():
+            raise ValueError("an id that is already there cannot be added")
+        rows = [features.get(item, {}) for item in ids]
+        content = Documents.of(documents(rows, [described.get(item, Description()) for item in ids]))
+        extended = self.with_room(len(ids), content)
+        positions = extended.add(
+            ids, np.arange(len(ids), dtype=np.int32) + self.trained + 1, np.zeros(len(ids), np.int64)
+        )
+        extended.ranker.content.put(positions, content)
+        extended.put_features(positions, rows)
+        return extended
 
-        With `reusing_ids`, a new item may take over the id of a trained one.
+    def with_room(self, items: int, expected: Documents, spare: int = 0) -> Self:
+        """A copy to which so many items can be added in place. Queries must leave out the free positions.
+
+        Its content has room for the `expected` documents, and for `spare` more.
         """
-        items = self.items.with_added(features, reusing_ids)
-        rows = list(features.values())
-        models = {name: model.with_items(rows) for name, model in self.models.items()}
-        return replace(self, items=items, models=models, ranker=self.ranker.with_items(rows))
+        models = {name: model.with_room(items) for name, model in self.models.items()}
+        ranker = self.ranker.with_room(items, expected, spare)
+        return replace(self, items=self.items.without_added(), models=models, ranker=ranker)
+
+    def add(self, ids: Sequence[str], keys: Indices, created: Longs) -> Indices:
+        """Gives new items the next positions. One may take over an earlier id. `Content.add` describes the rest."""
+        self.ranker.content.add(keys, created)
+        self.items.add(ids)
+        return np.arange(len(self.items) - len(ids), len(self.items), dtype=np.int32)
+
+    def put_features(self, items: Indices, features: Sequence[Features]) -> None:
+        """Sets what the rating models know of added items. All were fitted to the same features."""
+        for start in range(0, len(items) if self.models else 0, ITEMS_AT_ONCE):
+            entries = self.model.item_side.encoder.entries(features[start : start + ITEMS_AT_ONCE])
+            for model in self.models.values():
+                model.put(items[start : start + ITEMS_AT_ONCE], entries)
 
     def predict(
         self,
@@ -197,11 +228,17 @@ class Recommender:
 def warm_up_serving() -> None:
     """Compiles the kernels that answer requests, or loads them from Numba's cache, by using each on a toy problem."""
     toy = Recommender.from_counts(IdMap(map(str, range(24))), range(24, 0, -1), [1, 2, 3, 4] * 6, Scale(0, 4))
+    toy = toy.with_items({}, {"new": Description("a toy")})
     toy.predict({"0": 3}, ["1"])
     taste = toy.taste(toy.history({"0": 3}))
-    for query in (Query(n=2), Query(n=2, order="rating"), Query(n=2, order="trending"), Query(n=2, diversity=0.5)):
+    for query in (
+        Query(n=2),
+        Query(n=2, order="rating"),
+        Query(n=2, order="trending"),
+        Query(diversity=0.5, explore=0.5),
+    ):
         toy.explain(taste, toy.top([taste], query).items, query)
     toy.ranker.trends.moved(1).add([0], [1])
     toy.tops([(taste, ())], Query(n=2))
-    toy.similar_to(0, Query(n=2))
+    toy.similar_to(24, Query(n=2))
     toy.questions(taste, Query(n=2))

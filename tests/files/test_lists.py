@@ -52,7 +52,7 @@ def test_a_list_in_a_json_string(importer):
         ("author", ["Le Guin, Ursula K.", "Van Dyke, Henry J."]),
         ("origin", ["Paris, France", "Lyon, France", "France", "Austin, Texas, USA"]),
         ("category", ["Home, Garden & Tools", "Toys", "Home, Garden & Tools"]),
-        ("description", ["Red, soft | warm", "Soft, red"]),
+        ("summary", ["Red, soft | warm", "Soft, red"]),
         ("blurb", ["When the lights go out in the old house, nobody dares to climb the stairs alone"] * 2),
         ("genre", ["Hip-Hop/Rap", "R&B/Soul", "Rock"]),
         ("opened", ["01/02/03", "03/01/02"]),

@@ -69,4 +69,4 @@ def test_a_saved_model_is_never_overwritten(folder):
 @pytest.mark.parametrize("kind", KEYS, ids=lambda kind: kind.__name__)
 def test_the_format_names_every_field(kind):
     """A new field has to be given a place in the format, and with it a new format version."""
-    assert sorted(KEYS[kind].values()) == sorted(kind.__annotations__)
+    assert sorted(KEYS[kind].values()) == sorted(kind.__annotations__.keys() - {"live_content"})

@@ -29,10 +29,10 @@ def test_bad_rows_are_refused(rows, cause):
         Dataset.from_rows(rows, (1, 5))
 
 
-def test_added_ids_replace_those_added_before():
-    ids = IdMap("ab").with_added("xy").with_added("z")
-    assert ids.ids == ("a", "b", "z")
-    assert ids.find("azx").tolist() == [0, 2, -1]
-    assert dict(ids.positions) == {"a": 0, "b": 1, "z": 2}
-    with pytest.raises(ValueError, match="already there"):
-        ids.with_added("a")
+def test_added_ids_follow_the_own_ones_and_may_take_one_over():
+    own = IdMap("ab")
+    ids = own.without_added()
+    ids.add(["z", "a"])
+    assert (ids.ids, own.ids, ids.without_added().ids) == (("a", "b", "z", "a"), ("a", "b"), ("a", "b"))
+    assert ids.find("azx").tolist() == [3, 2, -1]
+    assert dict(ids.positions) == {"a": 3, "b": 1, "z": 2}

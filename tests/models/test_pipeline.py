@@ -70,6 +70,8 @@ queries = st.builds(
     min_rating=st.sampled_from([None, None, 2.5, 3.7]),
     order=st.sampled_from(["score", "score", "score", "rating", "trending", "newest"]),
     diversity=st.sampled_from([0, 0, 0.3, 1]),
+    explore=st.sampled_from([0, 0, 0, 0.25, 1]),
+    seed=st.integers(0, 2**32 - 1),
     group=st.sampled_from(["average", "least_misery"]),
 )
 quickly = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -82,7 +84,7 @@ def test_a_list_fills_with_distinct_items_that_qualify_in_falling_order(tastes, 
     qualifying, predicted = passing(tastes, query)
     assert len(set(whole.items)) == len(whole.items) == min(query.offset + query.n, qualifying.sum())
     assert qualifying[whole.items].all()
-    assert (np.diff(whole.scores) <= 0).all()
+    assert query.explore or (np.diff(whole.scores) <= 0).all()
     np.testing.assert_allclose(whole.ratings, predicted[whole.items], rtol=1e-5)
     assert films().top(tastes, query).items.tolist() == whole.items[query.offset :].tolist()
 
@@ -97,7 +99,7 @@ def test_pages_neither_repeat_nor_skip(taste, query):
 @quickly
 @given(people, queries, st.integers(0, 30), st.sampled_from([1.01, 2, 1000]))
 def test_a_boost_never_lowers_an_item(taste, query, place, factor):
-    query = replace(query, n=SIZE, offset=0, boost=None, diversity=0)
+    query = replace(query, n=SIZE, offset=0, boost=None, diversity=0, explore=0)
     if place < len(before := films().top([taste], query).items.tolist()):
         boost = np.where(before[place] == EVERYTHING, np.float32(factor), np.float32(1))
         assert films().top([taste], replace(query, boost=boost)).items.tolist().index(before[place]) <= place
@@ -107,7 +109,7 @@ def test_a_boost_never_lowers_an_item(taste, query, place, factor):
 @given(people, queries)
 def test_the_other_orders_are_exact(taste, query):
     if query.order != "score":
-        query = replace(query, diversity=0)
+        query = replace(query, diversity=0, explore=0)
         scores = Scorer(films().ranker, films().model, taste, query).scores(EVERYTHING)
         scores = (scores * (1 if query.boost is None else query.boost))[passing([taste], query)[0]]
         expected = np.sort(scores)[::-1][query.offset :][: query.n]

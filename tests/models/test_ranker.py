@@ -16,7 +16,7 @@ from penchant_models.kernels.affinity import AFTER, BEFORE, NEXT, REGRESSION, TO
 from penchant_models.kernels.embedding import POOLS
 from penchant_models.kernels.history import FADES, LANE_NAMES
 from penchant_models.kernels.learning import Chunks
-from penchant_models.kernels.shortlists import SIGNALS
+from penchant_models.kernels.signals import SIGNALS
 from penchant_models.lists import Query
 from tests.models.films import films, matrices, names, ranker_of, rows, trained
 

@@ -10,7 +10,7 @@ from penchant_models.data import Actions, Ratings
 from penchant_models.data.actions import DAY, RATING
 from penchant_models.kernels.affinity import MATRIX_NAMES
 from penchant_models.kernels.history import ENTHUSIASM, FADES, HIGHEST, LANE_NAMES
-from penchant_models.kernels.shortlists import SIGNAL_NAMES
+from penchant_models.kernels.signals import SIGNAL_NAMES
 from penchant_models.kernels.trends import PACED
 from penchant_models.retrieval.history import KEENNESS
 from penchant_models.retrieval.trends import Trends

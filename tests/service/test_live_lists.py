@@ -59,6 +59,7 @@ def test_events_alone_train_and_shape_the_very_next_list(shop_server):
             "rating": None,
             "type": "view",
             "weight": 0,
+            "content": False,
         }
     dismissed = [*VISIT, {"item": "tea-10", "type": "Dismiss"}]
     assert "tea-10" not in [

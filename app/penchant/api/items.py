@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import Body, Query
+from fastapi.concurrency import run_in_threadpool
 
 from penchant.http.routing import Call, PathId, needs, resource
 from penchant.schemas.catalogue import Item, ItemChange, ItemRemoval, Items, ItemsQuery, NewItem
@@ -13,9 +14,9 @@ router = resource("items")
 
 
 @router.post("/items", openapi_extra=needs("write"))
-def post_items(call: Call, posted: Annotated[Batch[NewItem], Body()]) -> Written:
+async def post_items(call: Call, posted: Annotated[Batch[NewItem], Body()]) -> Written:
     """Creates or updates one item or an array of them. Fields that are left out keep their values."""
-    return call.db.write(items.write, posted)
+    return await run_in_threadpool(call.db.write, items.write, posted)
 
 
 @router.get("/items", openapi_extra=needs("write"))
@@ -31,9 +32,9 @@ def get_item(call: Call, item: PathId) -> Item:
 
 
 @router.patch("/items/{item:id}", openapi_extra=needs("write"))
-def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
-    """Changes the title or single features, or hides the item from every list."""
-    return call.db.write(items.patch, item, change)
+async def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
+    """Changes the title, the description, the embedding or single features, or hides the item from every list."""
+    return await run_in_threadpool(call.db.write, items.patch, item, change)
 
 
 @router.delete("/items/{item:id}", openapi_extra=needs("write"))

@@ -47,7 +47,8 @@ async def recommend_for(call: Call, request: RecommendRequest) -> ListJson:
     """
     _guard_ratings(call, request.user, request)
     users = request.users or ([request.user] if request.user else [])
-    slow = _slow(request) or len(users) > QUICK_GROUP or call.held > QUICK_BODY_BYTES
+    slow = _slow(request) or len(users) > (1 if request.order == "rating" else QUICK_GROUP)
+    slow = slow or call.held > QUICK_BODY_BYTES or len(request.candidates or ()) > QUICK_LENGTH
     return await call.service.answer(users, request, lambda ctx: answers.recommend_for(ctx, request), slow=slow)
 
 
@@ -87,6 +88,10 @@ def _guard_ratings(call: Call, user: str | None, options: ListOptions) -> None:
 
 def _slow(options: ListOptions) -> bool:
     costly = isinstance(options, RankingOptions) and (
-        options.explain or options.diversity > 0 or options.min_rating is not None or options.order == "newest"
+        options.explain
+        or options.diversity
+        or options.explore
+        or options.min_rating is not None
+        or options.order == "newest"
     )
-    return costly or options.n + options.offset > QUICK_LENGTH
+    return bool(costly) or options.n + options.offset > QUICK_LENGTH

@@ -21,6 +21,7 @@ def recommend(
     ] = "false",
     order: Annotated[Order, typer.Option(help="score is personal.")] = "score",
     window: Annotated[Window, typer.Option(help="For --order trending.")] = "day",
+    explore: Annotated[float, typer.Option(help="The share of places for little-seen items, from 0 to 1.")] = 0,
     explain: Annotated[bool, typer.Option("--explain", help="Show the ratings and events behind each item.")] = False,
     version: Annotated[int | None, typer.Option(help="A kept version, in place of the live one.")] = None,
     as_json: AsJson = False,
@@ -31,13 +32,14 @@ def recommend(
 
     options = {"n": n, "offset": offset, "exclude": exclude or [], "where": where or [], "version": version}
     query = RecommendQuery.model_validate(
-        options | {"explain": explain, "repeats": repeats, "order": order, "window": window}
+        options | {"explain": explain, "repeats": repeats, "order": order, "window": window, "explore": explore}
     )
     ctx = Service(settings.load(), database_with_versions()).context([user], query)
     answer = Recommendations.model_validate(answers.recommend(ctx, user, query))
     rows = (
         [entry.item, entry.title, entry.score, entry.rating, entry.source]
-        + [", ".join(reason.title or reason.item for reason in entry.because or ())] * explain
+        + [", ".join((reason.title or reason.item) + " (content)" * reason.content for reason in entry.because or ())]
+        * explain
         for entry in answer.items
     )
     show(answer, as_json, ["item", "title", "score", "rating", "source"] + ["because"] * explain, rows)

@@ -61,7 +61,9 @@ def try_it(call: Call, visit: Annotated[Visit, Query()]) -> Response:
         activity=activity.until_trained(call.db, ctx.served.version),
         stars=_stars(ctx.state.rating_min, ctx.state.rating_max),
         questions=_questions(call, ctx, visit) if len(visit.given) < MOST_ANSWERS else [],
-        rated=[row.model_dump() | {"title": ctx.served.catalogue.title(row.item)} for row in reversed(ratings)],
+        rated=[
+            row.model_dump() | {"title": ctx.served.titles(ctx.served.find([row.item]))[0]} for row in reversed(ratings)
+        ],
         entries=described(call.db, entries),
     )
 

@@ -7,6 +7,7 @@ from pydantic_core import from_json, to_json
 
 from penchant.errors import Invalid
 from penchant.files import names
+from penchant.files.inference import vectors
 from penchant.files.inference.features import BOOLEANS
 from penchant.files.staging import StagedFile
 from penchant.files.table import FAULT, LINE, Spool
@@ -21,13 +22,20 @@ _FLAGS = BOOLEANS | {"yes": True, "no": False, "y": True, "n": False, "t": True,
 _TOTALS = r"(?i)^(grand )?(totals?|sum):?$"
 
 
-def check(staged: StagedFile) -> Spool:
-    """Frames of two columns: the id, and the row as the JSON of a `NewItem` or `NewUser`."""
+def check(staged: StagedFile, embedding_length: int | None) -> Spool:
+    """Frames of two columns: the id, and the row as the JSON of a `NewItem` or `NewUser`.
+
+    `embedding_length` is that of the stored ones.
+    """
     table, [id_field] = staged.table, names.REQUIRED[staged.kind]
     id_column, (ids, checks) = staged.fields[id_field], staged.ids(id_field)
     values = {id_field: ids}
-    if title := staged.fields.get("title"):
-        values["title"] = staged.verbatim(title).fill_null(pl.when(title.cell.str.contains(r"^-?\d")).then(title.cell))
+    for field in "title", "description":
+        if text := staged.fields.get(field):
+            values[field] = staged.verbatim(text).fill_null(pl.when(text.cell.str.contains(r"^-?\d")).then(text.cell))
+    if embedding := staged.fields.get("embedding"):
+        values["embedding"], faults = vectors.read(embedding, embedding_length)
+        checks += [(bad, embedding, why) for bad, why in faults]
     if hidden := staged.fields.get("hidden"):
         values["hidden"] = hidden.text.str.to_lowercase().replace_strict(_FLAGS, default=None)
         checks.append((hidden.text.is_not_null() & pl.col("hidden").is_null(), hidden, "is not true or false"))

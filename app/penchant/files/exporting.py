@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 from sqlalchemy import Connection
@@ -20,7 +20,7 @@ from penchant.schemas.files import LOGS, Format, Kind, RecommendationsExport
 from penchant.schemas.serving import RecommendQuery
 from penchant.serving import answers
 from penchant.serving.service import Service
-from penchant.store import bulk, state
+from penchant.store import bulk, items, state
 from penchant.store.database import Database
 
 Parts = Generator[bytes]  # closing it ends the export
@@ -28,10 +28,23 @@ PAGE_ROWS = 20_000
 _running = threading.Semaphore(limits.EXPORTS)
 _LISTED = itemgetter("item", "title", "score", "rating", "source")
 _ORDERS = {"ratings": ("user", "item", "context"), "events": ("user", "timestamp", "item", "type")}
+_SPELLINGS: dict[str, Callable[[Any], Any]] = {
+    "features": partial(json.dumps, ensure_ascii=False),
+    "embedding": items.numbers_of,
+}
 _SCHEMAS = {
     "ratings": pl.Schema({"user": str, "item": str, "rating": float, "timestamp": int, "context": str}),
     "events": pl.Schema({"user": str, "item": str, "type": str, "timestamp": int, "value": float, "list_id": str}),
-    "items": pl.Schema({"item": str, "title": str, "hidden": bool, "features": str}),
+    "items": pl.Schema(
+        {
+            "item": str,
+            "title": str,
+            "hidden": bool,
+            "features": str,
+            "description": str,
+            "embedding": list[float],
+        }
+    ),
     "users": pl.Schema({"user": str, "features": str}),
     "recommendations": pl.Schema(
         {"user": str, "rank": int, "item": str, "title": str, "score": float, "rating": float, "source": str}
@@ -122,8 +135,9 @@ def _log(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
 
 
 def _catalogue(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
+    spellings = [_SPELLINGS.get(name, lambda cell: cell) for name in _SCHEMAS[kind]]
     for page in _pages(partial(bulk.page, conn, kind, _SCHEMAS[kind].names()[1:])):
-        yield _frame(kind, [(*row[:-1], json.dumps(row[-1], ensure_ascii=False)) for row in page])
+        yield _frame(kind, [[spell(cell) for spell, cell in zip(spellings, row, strict=True)] for row in page])
 
 
 def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:

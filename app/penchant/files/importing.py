@@ -57,7 +57,7 @@ def import_file(
             checked = events.check(staged, db.peek(stored_events.types), first_import or began, began)
             write = partial(_write_events, restore=options.restore)
         else:
-            checked = catalogue.check(staged)
+            checked = catalogue.check(staged, db.peek(items.embedding_length))
             catalogue.refuse_mass_change(db, staged, checked)
             write = partial(_write_catalogue, staged=staged)
         arrived = _first_import(db, digest, staged, began)

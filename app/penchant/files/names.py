@@ -76,6 +76,13 @@ FIELDS: dict[Kind, dict[str, tuple[str, ...]]] = {
         "title": ("title", _TITLES, "name"),
         "hidden": ("hidden ishidden",),
         "features": ("features", "labels"),
+        "description": (
+            "description",
+            _compounds(f"item {_THINGS}", "description"),
+            *("longdescription", "desc", "overview", "synopsis", "plot", "abstract", "bodyhtml", "body", "text"),
+            *("content", "summary", "comment"),
+        ),
+        "embedding": ("embedding", f"embeddings {_compounds('item text image', 'embedding')}", "vector"),
     },
     "users": {"user": (_USER[0], "id", *_USER[1:]), "features": ("features", "labels")},
 }

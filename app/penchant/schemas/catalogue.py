@@ -1,11 +1,12 @@
 """Items and users, with their features."""
 
+from functools import partial
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import AfterValidator, BaseModel, Field, StrictBool
 
 from penchant import limits
-from penchant.schemas.fields import Feature, Features, FeatureValue, Id, Input, Page, Text
+from penchant.schemas.fields import Feature, Features, FeatureValue, Id, Input, Page, Text, check_text
 
 FeatureChanges = Annotated[
     dict[Id, Feature | None],
@@ -17,16 +18,38 @@ FeatureChanges = Annotated[
 ]
 
 
+def _has_direction(embedding: list[float]) -> list[float]:
+    if not any(embedding):
+        raise ValueError("is all zeros, which is like nothing; send null for an item that has no embedding")
+    return embedding
+
+
+Description = Annotated[
+    str,
+    AfterValidator(partial(check_text, most=limits.DESCRIPTION_BYTES)),
+    Field(description="Plain text or HTML. Its words count, and its markup does not."),
+]
+Embedding = Annotated[
+    list[Annotated[float, Field(strict=True)]],
+    Field(min_length=1, max_length=limits.EMBEDDING, fail_fast=True, description="Of one length for all items."),
+    AfterValidator(_has_direction),
+]
+
+
 class NewItem(Input):
     item: Id = Field(examples=["alien"])
     title: Text | None = Field(None, examples=["Alien"])
+    description: Description | None = None
     features: Features = Field({}, examples=[{"genre": ["Horror", "Sci-Fi"], "year": 1979}])
+    embedding: Embedding | None = None
     hidden: StrictBool = False
 
 
 class ItemChange(Input):
     title: Text | None = None
+    description: Description | None = None
     features: FeatureChanges = {}
+    embedding: Embedding | None = None
     hidden: StrictBool = False
 
 
@@ -35,6 +58,8 @@ class Item(BaseModel):
     title: str | None
     features: dict[str, FeatureValue]
     hidden: bool
+    description: str | None = Field(None, exclude_if=lambda text: text is None)
+    embedding: list[float] | None = Field(None, exclude_if=lambda vector: vector is None)
 
 
 class ItemsQuery(Page):

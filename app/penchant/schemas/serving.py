@@ -11,7 +11,7 @@ from penchant.schemas.filters import Boost, Where, WhereTerms
 from penchant.schemas.ratings import Pair
 from penchant_models.config import Algorithm, Order, Window
 
-Source = Literal["personal", "features", "popular"]
+Source = Literal["personal", "features", "popular", "explore"]
 Ids = Annotated[list[Id], Field(max_length=limits.BATCH, fail_fast=True)]
 
 
@@ -73,7 +73,14 @@ class RankingOptions(ListOptions):
     order: Order = "score"
     window: Window = Field("day", description="For `order=trending`: how far back actions count.")
     diversity: float = Field(0, ge=0, le=1)
+    explore: float = Field(0, ge=0, le=1, description="The share of places for little-seen items that suit the user.")
     explain: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for a first page by score alone."""
+        rules = self.where or self.offset or self.diversity or self.explore or self.explain
+        return self.order == "score" and self.min_rating is None and not rules
 
 
 class ListQuery(ListOptions):
@@ -135,6 +142,7 @@ class Reason(BaseModel):
     rating: float | None = Field(description="The user's rating of it, if they gave one.")
     type: str | None = Field(None, description="Or else the type of their event on it.")
     weight: float = Field(description="How far the score would drop without their actions on it.")
+    content: bool = Field(False, description="Whether the link is the two items' content, more than their users.")
 
 
 class Entry(BaseModel):

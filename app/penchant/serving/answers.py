@@ -1,6 +1,7 @@
 """Predictions and lists. Lists are dicts in the shape of their schemas, which are three times as quick to make."""
 
 import hashlib
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -13,6 +14,7 @@ from penchant import metrics
 from penchant.schemas import serving as schemas
 from penchant.schemas.events import DISMISS
 from penchant.schemas.serving import ListOptions, PairInContext, RankingOptions, RecommendRequest, WhatIf
+from penchant.serving.edit_log import UNKNOWN
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import Person, Rendered
 from penchant_models.data import IdMap, Indices
@@ -69,16 +71,23 @@ def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) ->
 def recommend_json(
     ctx: RequestContext, users: Sequence[str], options: RankingOptions, query_string: bytes
 ) -> list[bytes]:
-    """`recommend` as JSON, reused while the user, the items, the version, the trends and the query stay the same."""
-    cache, digest = ctx.cache.lists, hashlib.blake2s(query_string).digest()
-    shared = ctx.served.serial, ctx.served.live.fed
+    """`recommend` as JSON, reused while the user, the version, the trends and the query stay the same.
+
+    A plain list also outlasts edits of other items, unless they may bring an item into it.
+    """
+    cache, digest, served = ctx.cache.lists, hashlib.blake2s(query_string).digest(), ctx.served
+    shared, edits = (served.serial, served.fed), served.edits.count
     stamps = {user: (ctx.history(user).revision, shared) for user in users}
-    found = {user: cached for user, stamp in stamps.items() if (cached := cache.get((user, digest), stamp))}
+    kept = {user: cache.get((user, digest), stamp) for user, stamp in stamps.items()}
+    found = {user: rendered for user, rendered in kept.items() if rendered and rendered.holds(served.edits)}
     missing = [user for user in stamps if user not in found]
     metrics.CACHE["hit"].inc(len(users) - len(missing))
-    fresh = _ranked_each(ctx, ctx.people(missing), options) if missing else []
-    for user, entries in zip(missing, fresh, strict=True):
-        rendered = Rendered(to_json(_listing(ctx, user, entries)), _source(entries))
+    people = ctx.people(missing) if missing else []
+    for user, person, entries in zip(missing, people, _ranked_each(ctx, people, options), strict=True):
+        listed = served.find([entry["item"] for entry in entries]).tolist()
+        is_plain = options.is_plain and len(listed) == options.n and max(listed) < served.recommender.trained
+        rests_on = (*listed, *person.added) if is_plain else (UNKNOWN,)
+        rendered = Rendered(to_json(_listing(ctx, user, entries)), _source(entries), edits, rests_on)
         found[user] = cache.put((user, digest), stamps[user], rendered)
     _count(found[user].source for user in users)
     return [found[user].body for user in users]
@@ -91,7 +100,7 @@ def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
         ctx.people(list(dict.fromkeys(request.users or ()))) or [ctx.what_if(request.user, request)],
         request,
         candidates=None if request.candidates is None else _known(ctx, request.candidates),
-        boost=ctx.served.factors(request.boost),
+        boost=ctx.served.filters.factors(request.boost),
         context=request.context,
         group=request.group,
     )
@@ -128,24 +137,30 @@ def _listing(ctx: RequestContext, user: str | None, entries: list[EntryJson]) ->
 
 
 def _ranked(ctx: RequestContext, people: list[Person], options: RankingOptions, **more: Any) -> list[EntryJson]:
-    query = _ranking_query(ctx, options, [items for one in people for items in one.done_with(options.repeats)], **more)
+    excluded = [items for one in people for items in one.done_with(options.repeats)]
+    query = _ranking_query(ctx, options, excluded, seed=_seed(people[0]) if options.explore else 0, **more)
     ranked = ctx.recommender.top([one.taste for one in people], query)
     entries = _entries(ctx, ranked)
     if options.explain:
-        personal = ctx.served.version is not None  # popular items owe nothing to a user's ratings
-        found = ctx.recommender.explain(people[0].taste, ranked.items, query) if personal else [[]] * len(entries)
+        found = ctx.recommender.explain(people[0].taste, ranked.items, query)
         for entry, reasons in zip(entries, found, strict=True):
-            entry["because"] = [_reason(ctx, people[0], reason) for reason in reasons]
+            real = (reason for reason in reasons if ctx.served.version or reason.content)  # else it is just popular
+            entry["because"] = [_reason(ctx, people[0], reason) for reason in real]
     return entries
 
 
 def _ranked_each(ctx: RequestContext, people: list[Person], options: RankingOptions) -> list[list[EntryJson]]:
-    if len(people) < 2 or options.explain:
+    if len(people) < 2 or options.explain or options.explore:
         return [_ranked(ctx, [person], options) for person in people]
     asked = [(person.taste, person.done_with(options.repeats)) for person in people]
     pages = ctx.recommender.tops(asked, _ranking_query(ctx, options, []))
     entries = iter(_entries(ctx, Ranked(*map(np.concatenate, zip(*pages, strict=True)))))
     return [list(islice(entries, len(page.items))) for page in pages]
+
+
+def _seed(person: Person) -> int:
+    """The same for each page that a user or a visitor asks for."""
+    return zlib.crc32(person.user.encode() or person.taste.actions.items.tobytes())
 
 
 def _source(entries: list[EntryJson]) -> str | None:
@@ -163,7 +178,7 @@ def _query(ctx: RequestContext, options: ListOptions, excluded: list[Indices], *
     if options.exclude:
         excluded = [*excluded, _known(ctx, options.exclude)]
     exclude, allowed = np.concatenate(excluded) if excluded else NO_ITEMS, ctx.served.allowed(options.where)
-    return Query(options.n, options.offset, allowed, exclude, repeats=True, trends=ctx.served.live.trends, **more)
+    return Query(options.n, options.offset, allowed, exclude, repeats=True, trends=ctx.served.trends, **more)
 
 
 def _ranking_query(ctx: RequestContext, options: RankingOptions, excluded: list[Indices], **more: Any) -> Query:
@@ -177,7 +192,8 @@ def _ranking_query(ctx: RequestContext, options: RankingOptions, excluded: list[
         min_rating=None if options.min_rating is None else options.min_rating - 10.0**-ctx.digits / 2,  # as shown
         order=options.order,
         window=options.window,
-        by_age=ctx.served.by_age if options.order == "newest" else None,
+        keys=ctx.served.keys,
+        explore=options.explore,
         diversity=options.diversity,
         **more,
     )
@@ -189,22 +205,23 @@ def _known(ctx: RequestContext, items: Sequence[str]) -> Indices:
 
 
 def _reason(ctx: RequestContext, person: Person, reason: Influence) -> schemas.Reason:
-    (item,), rating, kind = ctx.recommender.items.at(np.array([reason.item], np.int32)), None, None
+    position, rating, kind = np.array([reason.item], np.int32), None, None
+    (item,), (title,) = ctx.recommender.items.at(position), ctx.served.titles(position)
     if reason.rating is None:
         own = [name for name, items in person.events.items() if name != DISMISS and reason.item in items]
         kind = own[ctx.recommender.ranker.types.find(own).tolist().index(person.taste.actions.types[reason.action])]
     else:
         (rating,) = ctx.shown(np.array([reason.rating], np.float32))
     return schemas.Reason(
-        item=item, title=ctx.served.catalogue.title(item), rating=rating, type=kind, weight=reason.weight
+        item=item, title=title, rating=rating, type=kind, weight=reason.weight, content=reason.content
     )
 
 
 def _entries(ctx: RequestContext, ranked: Ranked) -> list[EntryJson]:
-    items, title = ctx.recommender.items.at(ranked.items), ctx.served.catalogue.title
+    items, titles = ctx.recommender.items.at(ranked.items), ctx.served.titles(ranked.items)
     ratings: Sequence[float | None] = ctx.shown(ranked.ratings) if ctx.recommender.models else [None] * len(items)
-    columns = items, ranked.scores.tolist(), ratings, ctx.sources(ranked.sources)
+    columns = items, titles, ranked.scores.tolist(), ratings, ctx.sources(ranked.sources)
     return [
-        {"item": item, "title": title(item), "score": score, "rating": rating, "source": source}
-        for item, score, rating, source in zip(*columns, strict=True)
+        {"item": item, "title": title, "score": score, "rating": rating, "source": source}
+        for item, title, score, rating, source in zip(*columns, strict=True)
     ]

@@ -6,7 +6,8 @@ import operator
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
@@ -15,8 +16,8 @@ from penchant import logs
 from penchant.artifacts.folder import Artifacts, StoreDown
 from penchant.errors import Conflict, Unavailable
 from penchant.serving.catalogue import Catalogue
-from penchant.serving.served_model import ServedModel
-from penchant.store import feed, histories, items, state, versions
+from penchant.serving.served_model import Building, ServedModel
+from penchant.store import feed, histories, items, jobs, state, versions
 from penchant.store.database import Database
 from penchant.store.state import State
 from penchant.store.versions import Published
@@ -27,6 +28,7 @@ from penchant_models.recommender import Recommender
 log = logging.getLogger(__name__)
 
 LOADED_VERSIONS = 3  # kept in memory: more avoids reloads, but each must be updated whenever an item changes
+IDLE_SECONDS = 60  # after which a version that nobody asks for is dropped, rather than updated
 RETRY_SECONDS = 5
 # Before the first model, popularity comes from a scan of all the data. A slow scan is repeated less often.
 QUICK_SCAN_SECONDS = 0.05
@@ -51,14 +53,17 @@ class ModelRegistry:
         self._once_live: list[Published] = []
         self._loaded: LRUCache[str, ServedModel] = LRUCache(LOADED_VERSIONS)
         self._refused: dict[str, _Refusal] = {}
+        self._building: dict[str, Building] = {}  # one at most
         self._popular: ServedModel | None = None
         self._popular_for: object = None
+        self._popular_from: object = None
         self._rescan_at = 0.0
 
     def served(self, now: State, fed: int, version: int | None = None) -> ServedModel:
         """A kept version or the live one, whose trends hold at least the first `fed` actions of the feed."""
         served = self._kept(now, version) if version else self._live(now)
-        if served.live.fed == fed:
+        served.used_at = time.monotonic()
+        if served.fed == fed:
             return served
         with self._lock:
             return self._db.read(self._caught_up, served)
@@ -69,10 +74,10 @@ class ModelRegistry:
             self._apply(conn)
         name = served.published and served.published.artifact
         served = (self._loaded.get(name) if name else self._popular) or served
-        cursor, actions = feed.since(conn, served.live.cursor)
-        if any(map(operator.lt, cursor, served.live.cursor, strict=True)):  # a backup has been restored
+        cursor, actions = feed.since(conn, served.cursor)
+        if any(map(operator.lt, cursor, served.cursor, strict=True)):  # a backup has been restored
             served = served.afresh(self._catalogue)
-            cursor, actions = feed.since(conn, served.live.cursor)
+            cursor, actions = feed.since(conn, served.cursor)
             if name:
                 self._loaded[name] = served
             else:
@@ -84,6 +89,12 @@ class ModelRegistry:
         """Failing the live version the last good one, and failing that popular items."""
         with self._lock:
             self._follow(now)
+            if (
+                self._once_live
+                and self._once_live[0].artifact not in self._loaded
+                and (earlier := self._meanwhile(now))
+            ):
+                return earlier
             for published in self._once_live:
                 if published.artifact in self._refused:
                     self._retry(published.artifact)
@@ -97,6 +108,20 @@ class ModelRegistry:
             if any(self._refused[published.artifact].passing for published in self._once_live):
                 raise Unavailable("the artifact store is unavailable, and this process has no model yet")
             return self._before_any_model(now)
+
+    def _meanwhile(self, now: State) -> ServedModel | None:
+        """What serves on while an automatic retrain, which nobody waits for, is joined with a large catalogue."""
+        live, *earlier = self._once_live
+        serving = next((self._loaded[one.artifact] for one in earlier if one.artifact in self._loaded), None)
+        if not (serving and self._catalogue.is_large) or now.pinned or live.artifact in self._refused:
+            return None
+        if live.artifact not in self._building:
+            if not self._db.peek(jobs.made_automatically, live.version):
+                return None
+            self._building = {
+                live.artifact: Building(live, partial(self._artifacts.load, live.artifact), self._catalogue)
+            }
+        return None if self._building[live.artifact].is_done() else serving
 
     def _kept(self, now: State, version: int) -> ServedModel:
         published = self._db.peek(versions.locate, version)
@@ -129,24 +154,33 @@ class ModelRegistry:
             self._db.read(self._apply)
 
     def _apply(self, conn: Connection) -> None:
-        changes, self._once_live = items.changes_since(conn, self._revision), versions.once_live(conn)
-        if changes.touched is None:
-            self._catalogue, self._popular = Catalogue(), None
-        self._catalogue.apply(changes)
+        touched, self._once_live = state.items_changed(conn, self._revision), versions.once_live(conn)
+        catalogue = Catalogue() if touched is None else self._catalogue
+        catalogue.apply(items.pages(conn, touched), touched or ())
+        catalogue.names = items.known_names(conn)
+        if touched is None:
+            self._building = {}
+        for building in self._building.values():
+            building.touched.update(touched or ())
+        last_used = max((served.used_at for served in self._loaded.values()), default=0)
         for name, served in list(self._loaded.items()):
-            if changes.touched is None:
-                self._loaded[name] = served.afresh(self._catalogue)
-            elif changes.touched:
-                self._loaded[name] = served.after(changes.touched, changes.items)
-        if self._popular and changes.touched:
-            self._popular = self._popular.after(changes.touched, changes.items)
-        self._revision = changes.revision
+            if served.used_at < last_used - IDLE_SECONDS:
+                del self._loaded[name]
+            elif touched is None:
+                self._loaded[name] = served.afresh(catalogue)
+            elif touched:
+                self._loaded[name] = served.after(touched)
+        self._popular = self._popular.after(touched) if self._popular and touched is not None else None
+        self._catalogue, self._revision = catalogue, state.read(conn).revision
 
     def _served(self, now: State, published: Published, load: Callable[[str], Recommender]) -> ServedModel:
         if published.artifact not in self._loaded:
-            recommender = load(published.artifact)
+            building = self._building.pop(published.artifact, None)
+            served = (building and building.result()) or ServedModel(
+                published, load(published.artifact), self._catalogue
+            )
             self._artifacts.drop_copies(now.instance, self._db.peek(versions.artifacts))
-            self._loaded[published.artifact] = ServedModel.of(published, recommender, self._catalogue)
+            self._loaded[published.artifact] = served
             self._popular = None
             log.info("loaded version %d", published.version)
         return self._loaded[published.artifact]
@@ -160,11 +194,14 @@ class ModelRegistry:
             rated = {key: (count, mean) for key, count, mean in self._db.peek(histories.item_means)}
             used = self._db.peek(histories.item_users)
             keys = sorted((rated.keys() | used.keys()) & known.keys())
-            counts, means = ([rated.get(key, (0, 0))[at] for key in keys] for at in range(2))
-            ids = IdMap(known[key].item for key in keys)
-            recommender = Recommender.from_counts(ids, counts, means, scale, [used.get(key, 0) for key in keys])
-            self._popular = ServedModel.of(None, recommender, self._catalogue)
-            self._popular_for = stamp
+            counted: list[tuple[Any, ...]] = [
+                (known[key].item, *rated.get(key, (0, 0)), used.get(key, 0)) for key in keys
+            ]
+            if self._popular is None or (counted, scale) != self._popular_from:  # an edit of an item changes neither
+                ids, counts, means, users = ([row[at] for row in counted] for at in range(4))
+                recommender = Recommender.from_counts(IdMap(ids), counts, means, scale, users)
+                self._popular = ServedModel(None, recommender, self._catalogue)
+            self._popular_for, self._popular_from = stamp, (counted, scale)
             taken = time.monotonic() - started
             self._rescan_at = started + (taken / SCAN_SHARE if taken > QUICK_SCAN_SECONDS else 0)
         return self._popular

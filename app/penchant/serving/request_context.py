@@ -35,15 +35,17 @@ class RequestContext(NamedTuple):
         return histories.as_ratings([self.history(user) for user in users], self.served.positions)
 
     def people(self, users: Sequence[str | None], keep: bool = True) -> list[Person]:
-        """With `keep`, each is reused for as long as the user's own data and the served model stay the same."""
+        """With `keep`, each is reused for as long as the user's own data, their items and the version stay the same."""
         own, model = [self.history(user) for user in users], (self.served.serial, self.recommender.algorithm)
-        found = {one.user: hit for one in own if (hit := self.cache.people.get(one.user, (one.revision, model)))}
+        hits, edits = (self.cache.people.get(one.user, (one.revision, model)) for one in own), self.served.edits.count
+        found = {hit.user: hit for hit in hits if hit and self.served.edits.spares(hit.added, hit.edits)}
         missing = [one for one in own if one.user not in found]
         if keep:
             metrics.CACHE["hit"].inc(len(own) - len(missing))
             metrics.CACHE["miss"].inc(len(missing))
         if missing:
-            fresh = self._people(histories.as_ratings(missing, self.served.positions), list(map(self._events, missing)))
+            ratings = histories.as_ratings(missing, self.served.positions)
+            fresh = self._people([one.user for one in missing], ratings, list(map(self._events, missing)), edits)
             for one, person in zip(missing, fresh, strict=True):
                 found[one.user] = self.cache.people.put(one.user, (one.revision, model), person) if keep else person
         return [found[one.user] for one in own]
@@ -73,15 +75,22 @@ class RequestContext(NamedTuple):
             places = np.flatnonzero(kinds == kind)
             earlier, times = events.get(kind, Done(items[:0], places[:0])), now - len(kinds) + 1 + places
             events[kind] = Done(np.concatenate((earlier.items, items[places])), np.concatenate((earlier.times, times)))
-        return self._people(merged, [events])[0]
+        return self._people([user or ""], merged, [events], 0)[0]
 
     def _events(self, history: History) -> dict[str, Done]:
         return {kind: Done(self.served.positions(keys), times) for kind, (keys, times) in history.events.items()}
 
-    def _people(self, ratings: Ratings, events: Sequence[Mapping[str, Done]]) -> list[Person]:
+    def _people(
+        self, users: Sequence[str], ratings: Ratings, events: Sequence[Mapping[str, Done]], edits: int
+    ) -> list[Person]:
         tastes = self.recommender.tastes(ratings, list(map(self._as_events, events)))
-        items = ({kind: done.items for kind, done in own.items()} for own in events)
-        return list(map(Person, tastes, items, strict=True))
+        people, trained = [], self.recommender.trained
+        for user, taste, own in zip(users, tastes, events, strict=True):
+            items = {kind: done.items for kind, done in own.items()}
+            every = np.concatenate((taste.ratings.items, *items.values())) if items else taste.ratings.items
+            added = every[every.view(np.uint32) >= trained].tolist()  # with the −1s
+            people.append(Person(user, taste, items, edits, tuple(set(added))))
+        return people
 
     def _as_events(self, events: Mapping[str, Done]) -> Events:
         actions = None
@@ -102,4 +111,6 @@ class RequestContext(NamedTuple):
         return np.minimum(np.maximum(rounded, low), high).tolist()  # type: ignore[no-any-return]
 
     def sources(self, codes: NDArray[np.int8]) -> list[str]:
-        return ["popular"] * len(codes) if self.served.version is None else [SOURCES[code] for code in codes.tolist()]
+        """Before the first version, nothing is personal."""
+        names = SOURCES if self.served.version else ["popular" if name == "personal" else name for name in SOURCES]
+        return [names[code] for code in codes.tolist()]

@@ -13,7 +13,7 @@ from penchant import metrics
 from penchant.artifacts import open_artifacts
 from penchant.errors import Invalid, PenchantError
 from penchant.schemas.fields import Written
-from penchant.schemas.serving import ModelChoice, RankingOptions
+from penchant.schemas.serving import ListOptions, ModelChoice, RankingOptions, RecommendRequest
 from penchant.serving import answers
 from penchant.serving.batcher import Batcher
 from penchant.serving.registry import ModelRegistry
@@ -63,7 +63,7 @@ class Service:
         slow: bool = False,
     ) -> Answer:
         """Quick work runs on the event loop, after one query for all that is waiting. Slow work runs in a thread."""
-        if _may_share(choice, slow) and (ctx := await self._reads.submit(users)):
+        if _may_share(choice, slow) and (ctx := await self._reads.submit(users)) and not _is_heavy(ctx, choice):
             return work(ctx)
         return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.context(users, choice)))
 
@@ -105,7 +105,7 @@ class Service:
         ctx, too_long = self._shared_context({request.user for request in requests})
         alike = defaultdict(list)
         for at, request in enumerate(requests):
-            if request.user not in too_long:
+            if request.user not in too_long and not _is_heavy(ctx, request.options):
                 alike[request.query_string].append(at)
         bodies: dict[int, bytes | Exception] = {}
         for query_string, places in alike.items():
@@ -129,3 +129,13 @@ def _counted(counters: Mapping[str, Counter], written: Written) -> Written:
 
 def _may_share(choice: ModelChoice, slow: bool) -> bool:
     return not (slow or choice.version or choice.algorithm)
+
+
+def _is_heavy(ctx: RequestContext, options: ModelChoice) -> bool:
+    """Whether it passes over a large catalogue: for similar items, `order=rating`, boosts or a first filter."""
+    catalogue = ctx.served.catalogue
+    if not catalogue.is_large or not isinstance(options, ListOptions):
+        return False
+    if not isinstance(options, RankingOptions) or (isinstance(options, RecommendRequest) and options.boost):
+        return True
+    return options.order == "rating" or not catalogue.is_indexed(options.where)

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from penchant.schemas.events import DISMISS
+from penchant.serving.edit_log import EditLog
 from penchant.store import histories
 from penchant.store.histories import Head, History
 from penchant_models.data import Indices
@@ -20,12 +21,15 @@ ENTRY_BYTES = 1000  # the Python objects around an entry's arrays
 class Person(NamedTuple):
     """One user under one served model. Nothing in it depends on other users' actions."""
 
+    user: str
     taste: Taste
     events: Mapping[str, Indices]  # by type, the positions of the items
+    edits: int  # the model's count of them, when this was worked out
+    added: Sequence[int]  # the positions of their items that training did not see, whose edits put it out of date
 
     @property
     def nbytes(self) -> int:
-        return self.taste.nbytes + sum(items.nbytes + 200 for items in self.events.values())
+        return self.taste.nbytes + 40 * len(self.added) + sum(items.nbytes + 200 for items in self.events.values())
 
     def done_with(self, repeats: bool | Sequence[str]) -> list[Indices]:
         """The items that their events keep out of a list."""
@@ -36,6 +40,11 @@ class Person(NamedTuple):
 class Rendered(NamedTuple):
     body: bytes
     source: str | None  # the `source` of the list's entries, for the metrics
+    edits: int  # as in `Person`
+    rests_on: Sequence[int]  # the positions whose edits put it out of date, beside those that widen lists
+
+    def holds(self, log: EditLog) -> bool:
+        return log.widened <= self.edits and log.spares(self.rests_on, self.edits)
 
 
 class StampedCache[Value]:
@@ -69,7 +78,9 @@ class UserCache:
     def __init__(self, most_bytes: int) -> None:
         self._histories = StampedCache(most_bytes // 3, _history_bytes)
         self.people: StampedCache[Person] = StampedCache(most_bytes // 3, lambda person: person.nbytes)
-        self.lists: StampedCache[Rendered] = StampedCache(most_bytes // 3, lambda rendered: len(rendered.body))
+        self.lists: StampedCache[Rendered] = StampedCache(
+            most_bytes // 3, lambda one: len(one.body) + 40 * len(one.rests_on)
+        )
 
     def histories(self, conn: Connection, heads: Mapping[str, Head]) -> dict[str, History]:
         found = {user: old for user, head in heads.items() if (old := self._histories.get(user, head.revision))}

@@ -1,39 +1,84 @@
 """Items. Every change is made under the shared row's lock and logged, so that API processes can follow."""
 
+import json
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, case, delete, func, insert, select, true, update
+import numpy as np
+from pydantic_core import from_json
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Text,
+    and_,
+    bindparam,
+    case,
+    cast,
+    delete,
+    func,
+    insert,
+    select,
+    true,
+    update,
+)
 
-from penchant.errors import Conflict, NotFound
+from penchant import clock
+from penchant.errors import Conflict, Invalid, NotFound
 from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
 from penchant.schemas.fields import Written
 from penchant.store import deletions, edits, paging, state, users
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
-from penchant.store.tables import events, feature_names, items, ratings
+from penchant.store.tables import HAS_EMBEDDING, events, feature_names, items, ratings
+from penchant_models.data import Description
 
 SEARCH_WORDS = 20
-_BLANK: edits.Fields = {"title": None, "features": {}, "hidden": False}
-_SHOWN = select(items.c.key, items.c.id.label("item"), items.c.title, items.c.features, items.c.hidden)
-_KEYS = Prepared(select(items.c.id, items.c.key).where(among(items.c.id, "ids")))
+PAGE_ITEMS = 2000  # that are read at a time: more takes fewer queries, and more memory
+NUMBER = np.dtype("<f8")  # of an embedding
 
 
 class StoredItem(NamedTuple):
     key: int
     item: str
-    title: str | None
     features: dict[str, Any]
     hidden: bool
+    title: str | None
+    description: str | None
+    embedding: bytes | None
+    created_at: int | None
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> Self:
+        """From a row of `_STORED`."""
+        key, item, features, hidden, *rest = row
+        return cls(key, item, from_json(features), bool(hidden), *rest)
+
+    def described(self) -> Description:
+        return Description(
+            self.title, self.description, np.frombuffer(self.embedding, NUMBER) if self.embedding else None
+        )
+
+    def shown(self) -> Item:
+        return Item(**self._asdict() | {"embedding": numbers_of(self.embedding)})
 
 
-class Changes(NamedTuple):
-    revision: int
-    touched: Collection[int] | None  # the keys that changed or were deleted; None if `items` is the whole catalogue
-    items: list[StoredItem]
-    feature_names: frozenset[str]  # every name that an item has ever had
+_BLANK: edits.Fields = {"title": None, "description": None, "features": {}, "embedding": None, "hidden": False}
+_STORED = select(items.c.key, items.c.id, cast(items.c.features, Text), *items.c[StoredItem._fields[3:]])
+_BY_ID, _BY_KEY = (Prepared(_STORED.where(among(column, "wanted"))) for column in items.c["id", "key"])
+_AFTER = Prepared(_STORED.where(items.c.key > bindparam("after")).order_by(items.c.key).limit(PAGE_ITEMS))
+_KEYS = Prepared(select(items.c.id, items.c.key).where(among(items.c.id, "ids")))
+_written: dict[str, Any] = {name: bindparam(name) for name in (*_BLANK, "search")}
+_INSERT = Prepared(insert(items).values(_written | {name: bindparam(name) for name in ("id", "created_at")}).inline())
+_UPDATE = Prepared(update(items).where(items.c.key == bindparam("item_key")).values(_written))
+_others = HAS_EMBEDDING & ~among(items.c.id, "ids")
+_EMBEDDING_BYTES = Prepared(select(func.length(items.c.embedding)).where(_others).order_by(items.c.key).limit(1))
+_NAMES = Prepared(select(feature_names))
+
+
+def numbers_of(embedding: bytes | None) -> list[float] | None:
+    return np.frombuffer(embedding, NUMBER).tolist() if embedding else None
 
 
 def ensure(conn: Connection, ids: Collection[str]) -> tuple[dict[str, int], int]:
@@ -49,31 +94,25 @@ def ensure(conn: Connection, ids: Collection[str]) -> tuple[dict[str, int], int]
 
 def write(conn: Connection, posted: Sequence[NewItem]) -> Written:
     state.lock(conn)
-    rows = conn.execute(_SHOWN.where(among(items.c.id, "ids")), {"ids": {entry.item for entry in posted}}).all()
-    stored = {row.item: {field: getattr(row, field) for field in _BLANK} for row in rows}
-    given = ((entry.item, entry.model_dump(exclude={"item"}, exclude_unset=True)) for entry in posted)
-    altered, written = edits.apply(given, stored, _BLANK)
-    _save(conn, altered, {row.item: row.key for row in rows})
-    _remember_names(conn, {name for fields in altered.values() for name in fields["features"]})
-    relearn = sum(name in stored and stored[name]["features"] != new["features"] for name, new in altered.items())
-    state.count(conn, Totals(items=written.created, changes=relearn))
-    return written
+    stored = map(StoredItem.of, _BY_ID(conn, wanted={entry.item for entry in posted}))
+    return _write(conn, [(entry.item, _given(entry)) for entry in posted], list(stored))
 
 
 def patch(conn: Connection, item: str, change: ItemChange) -> Item:
     state.lock(conn)
-    features = edits.merge_features(_row(conn, item).features, change.features)
-    write(conn, [NewItem(item=item, **change.model_dump(exclude_unset=True) | {"features": features})])
-    return get(conn, item)
+    stored = _stored(conn, item)
+    given: edits.Fields = _given(change) | {"features": edits.merge_features(stored.features, change.features)}
+    _write(conn, [(item, given)], [stored])
+    return stored._replace(**given).shown()
 
 
 def get(conn: Connection, item: str) -> Item:
-    return Item(**_row(conn, item)._mapping)
+    return _stored(conn, item).shown()
 
 
 def page(conn: Connection, query: ItemsQuery) -> Items:
-    rows, cursor = paging.fetch(conn, _SHOWN.where(_matching(query.q or "")), [items.c.key], query)
-    return Items(items=[Item(**row._mapping) for row in rows], next_cursor=cursor)
+    rows, cursor = paging.fetch(conn, _STORED.where(_matching(query.q or "")), [items.c.key], query)
+    return Items(items=[StoredItem.of(row).shown() for row in rows], next_cursor=cursor)
 
 
 def search(conn: Connection, text: str, most: int) -> list[Item]:
@@ -85,13 +124,13 @@ def search(conn: Connection, text: str, most: int) -> list[Item]:
         (title.contains(f" {phrase}", autoescape=True), 2),
         else_=3,
     )
-    found = _SHOWN.where(_matching(text)).order_by(closeness, func.length(title), items.c.key)
-    return [Item(**row._mapping) for row in conn.execute(found.limit(most))]
+    found = _STORED.where(_matching(text)).order_by(closeness, func.length(title), items.c.key)
+    return [StoredItem.of(row).shown() for row in conn.execute(found.limit(most))]
 
 
 def remove(conn: Connection, item: str, purge: bool) -> None:
     """For `write_alone`."""
-    key = _row(conn, item).key
+    key = _stored(conn, item).key
     deletions.record_future_events(conn, events.c.item_key == key)
     gone: dict[str, int] = {}
     for table in ratings, events:
@@ -112,30 +151,76 @@ def remove(conn: Connection, item: str, purge: bool) -> None:
     state.count(conn, Totals(ratings=-gone["ratings"], items=-1, changes=sum(gone.values()), events=-gone["events"]))
 
 
-def changes_since(conn: Connection, revision: int | None) -> Changes:
-    touched = state.items_changed(conn, revision)
-    wanted = _SHOWN if touched is None else _SHOWN.where(among(items.c.key, "keys")).params(keys=touched)
-    found = [StoredItem(*row) for row in conn.execute(wanted).all()]
-    return Changes(state.read(conn).revision, touched, found, frozenset(conn.scalars(select(feature_names))))
+def pages(conn: Connection, keys: Collection[int] | None = None) -> Iterator[list[StoredItem]]:
+    """Those of the items that exist, or all of them, by key. It needs one snapshot."""
+    if keys is None:
+        after = 0
+        while rows := _AFTER(conn, after=after):
+            after = rows[-1][0]
+            yield list(map(StoredItem.of, rows))
+    wanted = sorted(keys or ())
+    for start in range(0, len(wanted), PAGE_ITEMS):
+        yield sorted(map(StoredItem.of, _BY_KEY(conn, wanted=wanted[start : start + PAGE_ITEMS])))
+
+
+def known_names(conn: Connection) -> set[str]:
+    """Every feature name that an item has ever had."""
+    return {name for (name,) in _NAMES(conn)}
+
+
+def embedding_length(conn: Connection, apart_from: Collection[str] = ()) -> int | None:
+    """That of the stored embeddings, if items other than these have any."""
+    return next((size // NUMBER.itemsize for (size,) in _EMBEDDING_BYTES(conn, ids=apart_from)), None)
+
+
+def _given(entry: NewItem | ItemChange) -> edits.Fields:
+    given = {field: getattr(entry, field) for field in entry.model_fields_set - {"item"}}
+    return given | {"embedding": np.array(entry.embedding, NUMBER).tobytes()} if entry.embedding else given
+
+
+def _write(conn: Connection, given: Sequence[tuple[str, edits.Fields]], rows: Sequence[StoredItem]) -> Written:
+    stored = {row.item: {field: getattr(row, field) for field in _BLANK} for row in rows}
+    altered, written = edits.apply(given, stored, _BLANK)
+    _check_embeddings(conn, altered)
+    _save(conn, altered, {row.item: row.key for row in rows})
+    names = {
+        name for item, new in altered.items() for name in new["features"].keys() - stored.get(item, _BLANK)["features"]
+    }
+    if unknown := names and names - known_names(conn):
+        conn.execute(insert(feature_names), [{"name": name} for name in unknown])
+    relearn = sum(
+        item in stored and stored[item] != new | {"hidden": stored[item]["hidden"]} for item, new in altered.items()
+    )
+    state.count(conn, Totals(items=written.created, changes=relearn))
+    return written
+
+
+def _check_embeddings(conn: Connection, altered: Mapping[str, edits.Fields]) -> None:
+    lengths = {item: len(new["embedding"]) // NUMBER.itemsize for item, new in altered.items() if new["embedding"]}
+    stored = lengths and embedding_length(conn, altered)
+    usual = stored or next(iter(lengths.values()), 0)
+    for item, length in lengths.items():
+        if length != usual:
+            others = "the stored ones have" if stored else "an earlier one has"
+            fix = ". To change the length, first set every item's embedding to null" if stored else ""
+            raise Invalid(f"embedding: that of item {item!r} has {length} numbers, but {others} {usual}{fix}")
 
 
 def _save(conn: Connection, altered: Mapping[str, edits.Fields], keys: Mapping[str, int]) -> dict[str, int]:
     """Updates the items that have a key, and returns the keys given to the others."""
-    rows = [{"id": name, "search": new["title"] and _fold(new["title"]), **new} for name, new in altered.items()]
+    rows = [
+        new | {"id": item, "search": new["title"] and _fold(new["title"]), "features": json.dumps(new["features"])}
+        for item, new in altered.items()
+    ]
     created: dict[str, int] = {}
-    if fresh := [row for row in rows if row["id"] not in keys]:
-        created = dict(conn.execute(insert(items).returning(items.c.id, items.c.key), fresh).all())
+    if fresh := [row | {"created_at": clock.now()} for row in rows if row["id"] not in keys]:
+        _INSERT.for_each(conn, fresh)
+        created = dict(_KEYS(conn, ids=[row["id"] for row in fresh]))
     if known := [row | {"item_key": keys[row["id"]]} for row in rows if row["id"] in keys]:
-        conn.execute(update(items).where(items.c.key == bindparam("item_key")), known)
+        _UPDATE.for_each(conn, known)
     if rows:
-        state.change(conn, [*created.values(), *(row["item_key"] for row in known)])
+        state.change(conn, [*created.values(), *(keys[item] for item in altered if item in keys)])
     return created
-
-
-def _remember_names(conn: Connection, names: set[str]) -> None:
-    known = conn.scalars(select(feature_names).where(among(feature_names.c.name, "names")), {"names": names})
-    if unknown := names.difference(known):
-        conn.execute(insert(feature_names), [{"name": name} for name in unknown])
 
 
 def _matching(text: str) -> ColumnElement[bool]:
@@ -151,7 +236,7 @@ def _fold(text: str) -> str:
     return "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
 
 
-def _row(conn: Connection, item: str) -> Row[*tuple[Any, ...]]:
-    if row := conn.execute(_SHOWN.where(items.c.id == item)).first():
-        return row
+def _stored(conn: Connection, item: str) -> StoredItem:
+    if rows := _BY_ID(conn, wanted=[item]):
+        return StoredItem.of(rows[0])
     raise NotFound(f"there is no item {item!r}")

@@ -53,6 +53,10 @@ def submit_if_idle(conn: Connection) -> None:
         submit(conn, TrainRequest(), automatic=True)
 
 
+def made_automatically(conn: Connection, version: int) -> bool:
+    return bool(conn.scalar(select(jobs.c.automatic).where(jobs.c.model_version == version)))
+
+
 def get(conn: Connection, job: int) -> Job:
     if row := conn.execute(select(jobs).where(jobs.c.id == job)).first():
         return Job(**row._mapping)

@@ -148,10 +148,10 @@ class Prepared:
         self._compiled: dict[str, tuple[str, Mapping[str, Any]]] = {}
 
     def __call__(self, conn: Connection, **values: Any) -> Sequence[Any]:
-        """A value that is neither a number, text nor bytes is a list for `listed` or `among`."""
+        """A value that is not a number, text, bytes or None is a list for `listed` or `among`."""
         text, constants = self._for(conn.dialect)
         given = {
-            name: v if isinstance(v, int | float | str | bytes) else _as_list(v, conn.dialect)
+            name: v if isinstance(v, int | float | str | bytes | None) else _as_list(v, conn.dialect)
             for name, v in values.items()
         }
         with closing(conn.connection.cursor()) as cursor:

@@ -1,21 +1,22 @@
 """The single row of `state` (the scale, the live version, and a revision for those and the items), and the totals."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import BigInteger, Connection, bindparam, cast, delete, func, insert, select, update
+from pydantic_core import from_json, to_json
+from sqlalchemy import BigInteger, Connection, Text, bindparam, cast, delete, func, insert, select, update
 
 from penchant import limits
 from penchant.errors import Conflict, Invalid
 from penchant.schemas.service import SettingsChange, StoredSettings
 from penchant.schemas.training import Stats
-from penchant.store.sql import Prepared, identity
+from penchant.store.sql import Lines, Prepared, identity
 from penchant.store.tables import revisions, state, totals, versions
 
 SLOTS = 16  # rows of `totals`, as the first migration made them
 NARROWEST_SCALE = 0.001
-LOGGED_REVISIONS = 1000  # a process that falls further behind reads the whole catalogue again
+LOGGED_CHANGES = 200_000  # revisions and their items; a process that falls further behind reads all the items again
 
 
 class State(NamedTuple):
@@ -57,6 +58,15 @@ _COUNT = Prepared(
     .values({name: totals.c[name] + bindparam(f"more_{name}") for name in Totals._fields})
     .returning(totals.c.slot, totals.c.fed)
 )
+_RENEW = Prepared(update(state).values(revision=bindparam("renewed")))
+# A row's number leaves a gap for its items, so that the log is cut by its size.
+_last = select(func.coalesce(func.max(revisions.c.id), 0)).scalar_subquery()
+_logged = {"id": _last + bindparam("size"), "revision": bindparam("renewed"), "item_keys": bindparam("keys")}
+_LOG = Prepared(insert(revisions).values(_logged).returning(revisions.c.id))
+_CUT_LOG = Prepared(delete(revisions).where(revisions.c.id < bindparam("oldest")))
+_start = select(revisions.c.id).where(revisions.c.revision == bindparam("since")).scalar_subquery()
+_later = select(Lines(cast(revisions.c.item_keys, Text))).where(revisions.c.id > _start).scalar_subquery()
+_CHANGED = Prepared(select(_start, _later))
 
 
 def new_revision() -> int:
@@ -71,20 +81,21 @@ def lock(conn: Connection) -> State:
     return State.of(_LOCK(conn)[0])
 
 
-def change(conn: Connection, item_keys: Iterable[int] = (), **values: Any) -> None:
+def change(conn: Connection, item_keys: Collection[int] = (), **values: Any) -> None:
     """Sets these columns and renews the revision, noting which items changed."""
-    revision = new_revision()
-    conn.execute(update(state), {"revision": revision, **values})
-    entry = insert(revisions).returning(revisions.c.id)
-    number = conn.execute(entry, {"revision": revision, "item_keys": list(item_keys)}).scalar_one()
-    conn.execute(delete(revisions).where(revisions.c.id <= number - LOGGED_REVISIONS))
+    revision, size = new_revision(), 1 + len(item_keys)
+    _RENEW(conn, renewed=revision)
+    if values:
+        conn.execute(update(state), values)
+    ((number,),) = _LOG(conn, size=size, renewed=revision, keys=to_json(list(item_keys)).decode())
+    if number % (LOGGED_CHANGES // 100 + 1) < size:
+        _CUT_LOG(conn, oldest=number - LOGGED_CHANGES)
 
 
 def items_changed(conn: Connection, since: int | None) -> set[int] | None:
     """None if the log does not hold that revision: it is too old, or from before a restore."""
-    start = select(revisions.c.id).where(revisions.c.revision == since).scalar_subquery()
-    logged = conn.scalars(select(revisions.c.item_keys).where(revisions.c.id >= start).order_by(revisions.c.id)).all()
-    return {key for keys in logged[1:] for key in keys} if logged else None
+    ((start, later),) = _CHANGED(conn, since=since)
+    return None if start is None else {key for keys in (later or "").splitlines() for key in from_json(keys)}
 
 
 def artifact_store(conn: Connection) -> str | None:

@@ -98,7 +98,12 @@ items = _numbered(
     Column("search", Text),  # the title without case or accents
     _required("features", JSON),
     _required("hidden", Boolean),
+    Column("description", Text),
+    Column("embedding", LargeBinary),  # little-endian doubles, as many in every row
+    Column("created_at", BigInteger),  # NULL for an item from before this column
 )
+HAS_EMBEDDING = items.c.embedding.is_not(None)
+Index("ix_items_with_embedding", items.c.key, sqlite_where=HAS_EMBEDDING, postgresql_where=HAS_EMBEDDING)
 
 feature_names = Table("feature_names", metadata, Column("name", Text, primary_key=True))
 
@@ -106,7 +111,7 @@ feature_names = Table("feature_names", metadata, Column("name", Text, primary_ke
 revisions = _numbered(
     "revisions",
     "id",
-    _required("revision", BigInteger),
+    _required("revision", BigInteger, index=True),
     _required("item_keys", JSON),
     kind=BigInteger().with_variant(Integer, "sqlite"),
 )

@@ -2,19 +2,24 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, delete, insert, select, update
+from pydantic_core import from_json
+from sqlalchemy import Connection, Row, Select, Text, cast, delete, insert, select, update
 
 from penchant.errors import NotFound
 from penchant.schemas.training import Version
 from penchant.store import state
 from penchant.store.feed import Cursor
-from penchant.store.sql import Now
+from penchant.store.sql import Now, Prepared
 from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
 _WHOLE = select(versions)
 _PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at", "last_item_key", "fed"])
-_EVER_LIVE = _PUBLISHED.where(versions.c.activated_at.is_not(None)).order_by(versions.c.activated_at.desc())
+_EVER_LIVE = Prepared(
+    _PUBLISHED.with_only_columns(*_PUBLISHED.selected_columns[:-1], cast(versions.c.fed, Text))
+    .where(versions.c.activated_at.is_not(None))
+    .order_by(versions.c.activated_at.desc())
+)
 
 
 class Origin(NamedTuple):
@@ -78,7 +83,8 @@ def locate(conn: Connection, version: int) -> Published:
 def once_live(conn: Connection) -> list[Published]:
     """The live version, then those that were live before it, the most recent first."""
     active = state.read(conn).active_version
-    return sorted(map(Published._make, conn.execute(_EVER_LIVE)), key=lambda published: published.version != active)
+    found = (Published._make((*row, fed and from_json(fed))) for *row, fed in _EVER_LIVE(conn))
+    return sorted(found, key=lambda published: published.version != active)
 
 
 def passed_over(conn: Connection) -> Published | None:

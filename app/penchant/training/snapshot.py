@@ -63,12 +63,13 @@ def take(conn: Connection, url: SecretStr | None, executors: Handles[object] | N
     parts, table = read.persist(_renumbered, positions, contexts), [parse_context(key) for key in contexts.ids]
     ratings = PartitionedRatings.of(parts, len(rated), table, list(chain(*features)))
 
-    catalogue = {entry.key: entry for entry in items.changes_since(conn, None).items}
-    entries = [catalogue[key] for key in rated.tolist()]
-    ids, described = IdMap(entry.item for entry in entries), [entry.features for entry in entries]
+    entries = list(chain.from_iterable(items.pages(conn, rated.tolist())))
+    ids, described = IdMap(entry.item for entry in entries), [entry.described() for entry in entries]
     types, scale = events.types(conn), Scale(now.rating_min, now.rating_max)
     done, names = read.persist(_events, positions, taken_at), sorted(types, key=types.__getitem__)[1:]
-    data = PartitionedDataset(ratings, done, ids, described, scale, names, state.goal(conn))
+    data = PartitionedDataset(
+        ratings, done, ids, [entry.features for entry in entries], scale, names, state.goal(conn), described
+    )
     origin = Origin(len(ratings), counts.changes, taken_at, int(rated[-1]), counts.events, feed.cursor(conn))
     return Snapshot(data, origin, live, read.persist(attrgetter("fresh")))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from penchant_models.data.actions import Actions
 from penchant_models.data.ids import IdMap
@@ -33,6 +34,14 @@ class Event(NamedTuple):
     timestamp: float = 0.0  # Unix seconds
 
 
+class Description(NamedTuple):
+    """What an item has beside its features."""
+
+    title: str | None = None
+    text: str | None = None  # which may be HTML
+    embedding: ArrayLike | None = None  # of one length for all items
+
+
 @dataclass(frozen=True)
 class Dataset:
     """What a training run sees. It holds no user ids, and every item in it has a rating or an event."""
@@ -44,6 +53,7 @@ class Dataset:
     events: Actions | None = None  # of the same users as the ratings
     event_types: Sequence[str] = ()  # the names of the events' types 1, 2, …
     goal: Sequence[str] = ()  # the types that lists should lead to; if empty, all of them and good ratings
+    descriptions: Sequence[Description] = ()  # one entry per item, or none at all
 
     @classmethod
     def from_rows(
@@ -55,6 +65,7 @@ class Dataset:
         *,
         events: Iterable[Sequence[Any]] = (),
         goal: Sequence[str] = (),
+        descriptions: Mapping[str, Description] | None = None,
     ) -> Self:
         """From `Row`s and `Event`s. The newest rating of a user, item and context counts.
 
@@ -87,4 +98,5 @@ class Dataset:
         times = [round(event.timestamp * 1e6) for event in done]
         actions = Actions.of_events(users.find(doers), items.find(objects), types.find(kinds) + 1, times, len(users))
         features = [(item_features or {}).get(item, {}) for item in items.ids]
-        return cls(ratings, items, features, Scale(float(low), float(high)), actions, types.ids, tuple(goal))
+        described = [descriptions.get(item, Description()) for item in items.ids] if descriptions else []
+        return cls(ratings, items, features, Scale(float(low), float(high)), actions, types.ids, tuple(goal), described)

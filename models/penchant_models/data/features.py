@@ -21,13 +21,14 @@ class Entries(NamedTuple):
     """A sparse matrix that costs less to make than SciPy's, which matters for the few rows of a request."""
 
     height: int
-    rows: Indices
+    rows: Indices  # in rising order
     columns: Indices
     values: Floats
 
     def times(self, table: Floats) -> Floats:
         product = np.zeros((self.height, table.shape[1]), np.float32)
-        np.add.at(product, self.rows, table[self.columns] * self.values[:, None])
+        firsts = np.flatnonzero(np.diff(self.rows, prepend=-1))
+        product[self.rows[firsts]] = np.add.reduceat(table[self.columns] * self.values[:, None], firsts)
         return product
 
 
@@ -49,9 +50,9 @@ class Encoder(Frozen):
         numbers: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
         for row, count in zip(rows, [1] * len(rows) if counts is None else counts, strict=True):
             for name, value in row.items():
-                if _is_number(value):
+                if is_number(value):
                     numbers[name].append((float(value), count))  # type: ignore[arg-type]
-                for label in _labels(value):
+                for label in labels_of(value):
                     labels[name, label] += count
         common = sorted((label for label, count in labels.items() if count >= least), key=lambda x: (-labels[x], x))
         knots = {name: _knots(numbers[name], least) for name in sorted(numbers)}
@@ -69,9 +70,9 @@ class Encoder(Frozen):
     def encode(self, row: Features) -> Iterator[tuple[int, float]]:
         """The row's columns and their values."""
         for name, value in row.items():
-            if name in self.knots and _is_number(value):
+            if name in self.knots and is_number(value):
                 yield from _between(self.knots[name], float(value), self._first_knots[name])  # type: ignore[arg-type]
-            columns = [at for label in _labels(value) if (at := self._columns.get((name, label))) is not None]
+            columns = [at for label in labels_of(value) if (at := self._columns.get((name, label))) is not None]
             yield from ((column, len(columns) ** -0.5) for column in columns)
 
     def entries(self, rows: Sequence[Features]) -> Entries:
@@ -93,11 +94,11 @@ class Encoder(Frozen):
         return dict(zip(self.knots, starts, strict=False))
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _labels(value: object) -> list[str]:
+def labels_of(value: object) -> list[str]:
     if isinstance(value, list):
         return sorted(set(value))
     if isinstance(value, bool):

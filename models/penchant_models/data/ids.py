@@ -1,7 +1,7 @@
 """The vocabulary of user or item ids."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Self
 
@@ -16,7 +16,7 @@ class IdMap:
     def __init__(self, ids: Iterable[str]) -> None:
         self._own_ids = tuple(ids)
         self._own = {name: at for at, name in enumerate(self._own_ids)}
-        self._added_ids: tuple[str, ...] = ()
+        self._added_ids: list[str] = []
         self._added: dict[str, int] = {}
 
     def __len__(self) -> int:
@@ -25,7 +25,7 @@ class IdMap:
     @property
     def ids(self) -> tuple[str, ...]:
         """A copy if any were added, so `at` is the way to a few of them."""
-        return self._own_ids + self._added_ids
+        return self._own_ids + tuple(self._added_ids)
 
     def at(self, positions: Indices) -> list[str]:
         own, added, count = self._own_ids, self._added_ids, len(self._own_ids)
@@ -40,11 +40,14 @@ class IdMap:
         own, added = self._own, self._added
         return np.array([added[name] if name in added else own.get(name, -1) for name in ids], np.int32)
 
-    def with_added(self, ids: Iterable[str], reusing: bool = False) -> Self:
-        """The ids that this map was made with, and then exactly these. It shares the first ones' index."""
-        extended = copy(self)
-        extended._added = {name: at for at, name in enumerate(ids, len(self._own))}
-        if not reusing and any(name in self._own for name in extended._added):
-            raise ValueError("an id that is already there cannot be added")
-        extended._added_ids = tuple(extended._added)
-        return extended
+    def without_added(self) -> Self:
+        """A copy with only the ids that this map was made with. It shares their index."""
+        bare = copy(self)
+        bare._added_ids, bare._added = [], {}
+        return bare
+
+    def add(self, ids: Sequence[str]) -> None:
+        """Gives them the next positions, in place. An id that is already there moves."""
+        first = len(self)
+        self._added_ids += ids
+        self._added.update(zip(ids, range(first, len(self)), strict=True))

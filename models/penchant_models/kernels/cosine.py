@@ -1,52 +1,110 @@
-"""Compares items by their features, which are sparse rows of unit length."""
+"""Compares items by their content: TF-IDF terms and an embedding, which together make a vector of unit length."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from penchant_models.data import Csr, Floats, Indices
+from penchant_models.data import Floats, Indices, Longs
+from penchant_models.kernels.hashing import table_size
 from penchant_models.kernels.jit import inline, kernel
+from penchant_models.kernels.text import MOST_WEIGHT, WEIGHT_BITS
+
+LONGEST_ROW = 256  # terms of an item that are kept: more compares long texts better, and more slowly
+POOLED_TERMS = 1500  # that a pool of many items reads, from the heaviest of each: more is more exact, and slower
+BUCKETS = 2**15  # of a pool, at most: more confuses fewer terms, and takes longer to clear
+IN_LISTS, NOW = range(2)  # the rows of `ContentArrays.rows`
 
 
-class FeatureRows(NamedTuple):
-    trained: Csr
-    added: Csr
-    width: int
+class ContentArrays(NamedTuple):
+    """Content is stored in rows that never change, so that lists can be made while items are put.
+
+    A trained item's first row has its own number. Lists go on using that row, if it has anything in it.
+    """
+
+    rows: Indices  # of each item: the row that lists use, and its newest one
+    owners: Indices  # the item of each row
+    users: Floats  # of each row, in training; with none, a row is new
+    starts: Longs  # where each row's terms start, the heaviest first
+    terms: Indices  # entries as in `kernels.text`, where MOST_WEIGHT stands for 1
+    vectors: NDArray[np.int8]  # the embeddings
+    scales: Floats  # what to multiply each by; 0 for a row that has none
+    spans: Longs  # this and the next are `kernels.inverted_index`'s
+    postings: Indices
+    neighbours: Indices  # this and the next two are `kernels.borrowing`'s
+    weights: Floats
+    solved: NDArray[np.bool_]
+    elders: Indices  # for each item: about how many items are plainly older
+    counts: Longs  # two entries: how many items there have been, and the position of the newest
+
+
+class Pool(NamedTuple):
+    """A weighted sum of rows. The rare terms that share a bucket add up, which spares every look-up a branch."""
+
+    terms: Indices  # one for each bucket in use
+    weights: Floats  # of each bucket
+    vector: Floats
+    scale: float  # 1 / its length, or 0
 
 
 @inline
-def _add(table: Csr, row: int, weight: float, profile: Floats) -> float:
-    """Adds a weighted row to the profile, and gives the growth of its squared length."""
-    starts, columns, values = table
-    growth = 0.0
-    for at in range(starts[row], starts[row + 1]):
-        growth += weight * values[at] * (2 * profile[columns[at]] + weight * values[at])
-        profile[columns[at]] += weight * values[at]
-    return growth
+def is_described(content: ContentArrays, row: int) -> bool:
+    return bool(content.starts[row + 1] > content.starts[row] or content.scales[row] > 0)
 
 
 @inline
-def _dot(table: Csr, row: int, profile: Floats) -> float:
-    starts, columns, values = table
-    product = 0.0
-    for at in range(starts[row], starts[row + 1]):
-        product += profile[columns[at]] * values[at]
-    return product
+def bucket_of(pool: Pool, term: int) -> int:
+    return np.uintp(term & len(pool.weights) - 1)  # type: ignore[return-value]
 
 
 @kernel
-def cosines(sources: Indices, weights: Floats, targets: Indices, features: FeatureRows) -> Floats:
-    """The cosine of each target with the weighted sum of the sources, or 0. Empty if there are no features at all."""
-    trained, added, width = features
-    profile, found = np.zeros(width, np.float32), np.zeros(len(targets) if width else 0, np.float32)
-    count, square = len(trained.starts) - 1, 0.0
-    for at in range(len(sources) if width else 0):
-        item, weight = sources[at], 0.0
-        for channel in range(weights.shape[1]):
-            weight += weights[at, channel]
-        square += _add(trained, item, weight, profile) if item < count else _add(added, item - count, weight, profile)
-    for at in range(len(targets) if square > 0 else 0):
-        item = targets[at]
-        product = _dot(trained, item, profile) if item < count else _dot(added, item - count, profile)
-        found[at] = min(product / np.sqrt(square), 1)
+def pooled(content: ContentArrays, rows: Indices, weights: Floats) -> Pool:
+    each, most, count, square = POOLED_TERMS // max(len(rows), 1) + 1, 0, 0, np.float32(0)
+    for row in rows:
+        most += min(content.starts[row + 1] - content.starts[row], each)
+    sums, vector = (
+        np.zeros(table_size(min(512 * most, BUCKETS)), np.float32),
+        np.zeros(content.vectors.shape[1], np.float32),
+    )
+    pool = Pool(np.empty(most + 1, np.int32), sums, vector, 0.0)
+    for row, weight in zip(rows, weights):  # noqa: B905
+        start, unit = content.starts[row], weight * np.float32(1 / MOST_WEIGHT)
+        for at in range(np.uintp(start), np.uintp(min(content.starts[row + 1], start + each))):
+            term, value = content.terms[at] >> WEIGHT_BITS, unit * np.float32(content.terms[at] & MOST_WEIGHT)
+            before = sums[bucket_of(pool, term)]
+            pool.terms[count], sums[bucket_of(pool, term)] = term, before + value
+            count, square = count + (before == 0), square + value * (before + before + value)
+        scale = weight * content.scales[row]
+        for d in range(len(vector) if scale else 0):
+            vector[d] += scale * content.vectors[row, d]
+    for d in range(len(vector)):
+        square += vector[d] * vector[d]
+    return Pool(pool.terms[:count], sums, vector, 1 / np.sqrt(np.float64(square)) if square > 0 else 0.0)
+
+
+@inline
+def embedding_product(pool: Pool, content: ContentArrays, row: int) -> float:
+    product = np.float32(0)
+    for d in range(len(pool.vector) if content.scales[row] else 0):
+        product += pool.vector[d] * np.float32(content.vectors[row, d])
+    return product * content.scales[row]  # type: ignore[no-any-return]
+
+
+@inline
+def cosine(pool: Pool, content: ContentArrays, row: int, most: int) -> float:
+    """From 0 to 1, by the row's `most` heaviest terms and its embedding."""
+    start, product = content.starts[row], np.float32(0)
+    for at in range(np.uintp(start), np.uintp(min(content.starts[row + 1], start + most))):
+        entry = content.terms[at]
+        product += pool.weights[bucket_of(pool, entry >> WEIGHT_BITS)] * np.float32(entry & MOST_WEIGHT)
+    return min(max((product / MOST_WEIGHT + embedding_product(pool, content, row)) * pool.scale, 0), 1)
+
+
+@kernel
+def cosines(content: ContentArrays, item: int, others: Indices) -> Floats:
+    """Of the items as they are now."""
+    pool = pooled(content, content.rows[NOW, item : item + 1], np.ones(1, np.float32))
+    found = np.zeros(len(others), np.float32)
+    for at in range(len(others) if pool.scale else 0):
+        found[at] = cosine(pool, content, content.rows[NOW, others[at]], LONGEST_ROW)
     return found

@@ -82,7 +82,6 @@ class Profile(NamedTuple):
     own: Floats  # a row of OWN_COUNTS for each item
     disliked: Indices
     length: int  # how many actions were read
-    moments: int  # at how many different times
     session: int  # how many of them have come since the last pause
     absence: float  # days since the last one
 
@@ -145,4 +144,4 @@ def profile(actions: tuple[Indices, Types, Floats, Longs], types: TypeArrays, no
     for item in disliked[:dislikes]:
         slots[item] = 0
     absence = max(now - newest, 0) / DAY
-    return Profile(kept[:count], views[:count], own[:count], disliked[:dislikes], length, moments, session, absence)
+    return Profile(kept[:count], views[:count], own[:count], disliked[:dislikes], length, session, absence)

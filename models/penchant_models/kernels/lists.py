@@ -8,10 +8,11 @@ from penchant_models.data import Floats, Indices, Longs, Mask
 from penchant_models.data.actions import Types
 from penchant_models.kernels.history import LONGEST
 from penchant_models.kernels.jit import inline, kernel
-from penchant_models.kernels.network import SURGING, TILE, Weights, fill_logits
+from penchant_models.kernels.network import LEVEL, SURGING, TILE, Weights, fill_logits
 from penchant_models.kernels.scoring import score
 from penchant_models.kernels.selection import FilterArrays
-from penchant_models.kernels.shortlists import LIKES, SURGE, Candidates, Tables, candidates
+from penchant_models.kernels.shortlists import candidates
+from penchant_models.kernels.signals import BY_CONTENT, LIKES, SURGE, UNSEEN, Candidates, Tables
 from penchant_models.kernels.simd import aligned_empty
 from penchant_models.kernels.trends import Counts
 
@@ -49,12 +50,15 @@ def fill_likes(found: Candidates, likes: Likes, user: Floats, offset: float) -> 
 
 @kernel
 def scores_of(found: Candidates, weights: Weights, power: float, actions: int) -> Floats:
-    """max(exp(logit), surging × surge)^power × (1 + actions)"""
+    """chance^power × (1 + actions), with the chance as `ranking.scoring` gives it."""
     scores, tile = np.empty(len(found.items), np.float32), aligned_empty(*TILE)
     fill_logits(found.signals, found.terms, weights, (tile[:0], tile), scores)
     for at, surge in enumerate(found.terms[SURGE]):
         least = np.log(weights.terms[SURGING] * surge) if surge > 0 else -EXTREME
-        scores[at] = np.exp(np.float32(power * min(max(scores[at], least), EXTREME))) * (1 + min(actions, LONGEST))
+        if found.terms[BY_CONTENT, at] > 0:
+            least = max(least, np.log(found.terms[BY_CONTENT, at]) / power + weights.terms[LEVEL])
+        logit = least if found.terms[UNSEEN, at] else max(scores[at], least)
+        scores[at] = np.exp(np.float32(power * min(logit, EXTREME))) * (1 + min(actions, LONGEST))
     return scores
 
 
@@ -87,7 +91,7 @@ def top_each(
     for user in range(len(best)):
         rows, vector = slice(users.offsets[0, user], users.offsets[0, user + 1]), users.vectors[user : user + 1]
         skip = users.skip[users.offsets[1, user] : users.offsets[1, user + 1]]
-        wanted = skip[:0], size, FilterArrays(skip, shared.allowed, shared.boost, shared.most_boost)
+        wanted = skip[:0], size, FilterArrays(skip, shared.allowed, shared.boost, shared.most_boost), True
         found = candidates((items[rows], types[rows], values[rows], times[rows]), tables, counts, wanted, scratch)
         fill_likes(found, likes, vector, 0.0)
         own, page, page_scores = scores_of(found, weights, power, rows.stop - rows.start), best[user], scores[user]

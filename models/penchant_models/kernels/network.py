@@ -8,7 +8,7 @@ from penchant_models.data import Floats
 from penchant_models.kernels.jit import inline, kernel
 from penchant_models.kernels.simd import LANES, aligned_empty, broadcast, larger, load, store, total
 
-CONSTANT, LIKING, MATCHING, SURGING = range(4)  # the entries of `Weights.terms`
+CONSTANT, LIKING, MATCHING, SURGING, LEVEL = range(5)  # the entries of `Weights.terms`
 TILE = 4, 2 * LANES
 
 
@@ -16,7 +16,9 @@ class Weights(NamedTuple):
     inputs: Floats  # three rows: each signal's least and greatest value in training, and its linear weight
     hidden: Floats  # signals × units
     outputs: Floats  # two rows: each unit's bias, and its weight
-    terms: Floats  # the constant, and the weights of log P(likes), of the features' mismatch and of a surge
+    # The constant; the weights of log P(likes), of the content's mismatch and of a surge; and the logit that is typical
+    # of the tenth item of a list.
+    terms: Floats
 
 
 @kernel

@@ -21,7 +21,7 @@ Person = tuple[Taste, Sequence[Indices]]  # with items to leave out for them alo
 def tops(ranker: Ranker, model: RatingModel | None, people: Sequence[Person], query: Query) -> list[Ranked]:
     """What `pipeline.top` gives each of them."""
     special = query.candidates is not None or query.min_rating is not None or query.diversity or query.context
-    plain = query.order == "score" and not special and query.offset + query.n <= SHORTLIST // 2
+    plain = query.order == "score" and not (special or query.explore) and query.offset + query.n <= SHORTLIST // 2
     together = [person for person in people if plain and person[0].aversion is None]
     pages = iter(_pages(ranker, model, together, query) if together else ())
     return [

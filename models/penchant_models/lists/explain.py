@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices
+from penchant_models.data import Floats, Indices, Mask
 from penchant_models.data.actions import RATING
 from penchant_models.kernels.affinity import LANES_OF
 from penchant_models.kernels.history import KEEN, Profile
 from penchant_models.ranking import Query, Ranker, Scorer, Taste, scoring
-from penchant_models.ranking.similarity import by_features, directions
+from penchant_models.ranking.similarity import directions
 from penchant_models.rating.model import RatingModel
 
 REASONS = 3
 TRIED = 4  # items that are left out in turn for each listed one: more misses fewer reasons, at one fold-in each
 MOST_ROWS = 2_000_000  # that one call folds in again, which bounds its cost for a very long history
 FAINT = 0.15  # of the best estimate for an item: a weaker link is no reason, even if the score leans on it
-LIKENESS = 0.002  # what a full likeness of vectors or features counts for beside an item-item weight, in the estimate
+LIKENESS = 0.002  # what a full likeness of vectors or content counts for beside an item-item weight, in the estimate
 
 
 class Influence(NamedTuple):
@@ -24,6 +24,7 @@ class Influence(NamedTuple):
     rating: float | None  # None if the user has only events on the item
     weight: float  # the drop in score without the user's actions on that item, before any loss to diversity
     action: int  # the row of `Taste.actions` that counts most among them
+    content: bool  # whether the link to the listed item is their content, more than their users
 
 
 def explain(
@@ -39,8 +40,9 @@ def explain(
     scorer, ratings, events = Scorer(ranker, model, taste, query), taste.ratings, taste.events
     if query.order == "rating" and model:
         sources, estimates = _through_ratings(model, scorer, items)
+        by_content = (sources[:, None] >= ranker.trained) | (items >= ranker.trained)
     else:
-        sources, estimates = _through_sources(scorer, ranker.profile(taste.actions), items)
+        sources, estimates, by_content = _through_sources(scorer, ranker.profile(taste.actions), items)
     dismissed = np.setdiff1d(ratings.items, taste.actions.items)
     least = FAINT * estimates.max(axis=0, initial=0)
     tried = np.argsort(-estimates, axis=0, kind="stable")[:TRIED]
@@ -58,7 +60,9 @@ def explain(
         rating = float(taste.actions.values[row]) if taste.actions.types[row] == RATING else None
         for place, drop in zip(places, drops, strict=True):
             if drop > 1e-4 * scores[place]:
-                reasons[place].append(Influence(item, rating, float(drop * boosts[place]), row))
+                reasons[place].append(
+                    Influence(item, rating, float(drop * boosts[place]), row, bool(by_content[source, place]))
+                )
     return [sorted(found, key=lambda reason: -reason.weight)[:REASONS] for found in reasons]
 
 
@@ -69,8 +73,8 @@ def _weightiest(ranker: Ranker, taste: Taste, item: int) -> int:
     return int(rows[np.lexsort((ranker.types.worth[kinds], ranker.types.is_goal[kinds], kinds == RATING))[-1]])
 
 
-def _through_sources(scorer: Scorer, profile: Profile, items: Indices) -> tuple[Indices, Floats]:
-    """The items that the user showed interest in, and how well each would explain each of `items`.
+def _through_sources(scorer: Scorer, profile: Profile, items: Indices) -> tuple[Indices, Floats, Mask]:
+    """The items that the user showed interest in, how well each would explain each of `items`, and if by content.
 
     Recency counts for less than in the score, since a close link convinces more. A poor rating explains nothing.
     """
@@ -79,14 +83,13 @@ def _through_sources(scorer: Scorer, profile: Profile, items: Indices) -> tuple[
     kept = ~np.isin(profile.items, poor)
     sources, views = profile.items[kept], np.sqrt(profile.views[kept] * profile.views[kept, KEEN, None])
     views *= ranker.item_item.mix
+    weights, trained = views.sum(axis=1, keepdims=True), items < ranker.trained
     likeness = directions(ranker, scorer.model, sources) @ directions(ranker, scorer.model, items).T
-    likeness = likeness.clip(0) ** 2
-    if ranker.content:
-        likeness += np.column_stack([by_features(ranker.content, item, sources) for item in items]) ** 2
-    estimates = (LIKENESS * likeness + (sources[:, None] == items)) * views.sum(axis=1, keepdims=True)
-    trained = items < ranker.trained
-    estimates[:, trained] += ranker.item_item.neighbours(sources, views @ LANES_OF.T)[:, items[trained]].toarray()
-    return sources, estimates
+    likeness *= (sources[:, None] < ranker.trained) & trained
+    by_users = (LIKENESS * likeness.clip(0) ** 2 + (sources[:, None] == items)) * weights
+    by_users[:, trained] += ranker.item_item.neighbours(sources, views @ LANES_OF.T)[:, items[trained]].toarray()
+    by_content = LIKENESS * np.column_stack([ranker.content.cosines(item, sources) for item in items]) ** 2 * weights
+    return sources, by_users + by_content, by_content > by_users
 
 
 def _through_ratings(model: RatingModel, scorer: Scorer, items: Indices) -> tuple[Indices, Floats]:

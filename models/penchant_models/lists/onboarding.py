@@ -41,7 +41,9 @@ def questions(ranker: Ranker, model: RatingModel | None, taste: Taste, query: Qu
 
 
 def _moments(ranker: Ranker, model: RatingModel) -> Floats:
-    items = np.argpartition(-ranker.popularity, min(PREDICTED, ranker.size) - 1)[:PREDICTED].astype(np.int32)
+    items = np.argpartition(-ranker.counts, min(PREDICTED, ranker.trained))[: min(PREDICTED, ranker.trained)].astype(
+        np.int32
+    )
     rows, weights = model.rows(items), ranker.popularity[items]
     return np.asarray((rows.T * weights) @ rows / (weights.sum() or 1))
 

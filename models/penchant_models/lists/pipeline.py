@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from penchant_models.errors import ModelError
+from penchant_models.lists import exploring
 from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Scorer, Taste, similarity
 from penchant_models.ranking.scoring import GroupScorer
 from penchant_models.ranking.top_k import GROWTH, SHORTLIST, Shortlist, top_k, varied
-from penchant_models.rating.model import POPULAR, RatingModel
+from penchant_models.rating.model import EXPLORE, POPULAR, RatingModel
 
 
 def top(ranker: Ranker, model: RatingModel | None, tastes: Sequence[Taste], query: Query, wide: bool = False) -> Ranked:
@@ -37,9 +38,13 @@ def top(ranker: Ranker, model: RatingModel | None, tastes: Sequence[Taste], quer
 
     size = SHORTLIST * (GROWTH if wide or query.diversity else 1)
     items, scores = top_k(shortlist, end, size if query.candidates is None else len(query.candidates) + 1)
-    items, scores = items[query.offset :], scores[query.offset :]
     source = min([one.source for one in tastes]) if query.order in ("score", "rating") else POPULAR
-    return Ranked.of(items, scores, scorer.ratings(items), source)
+    sources = np.full(len(items), source, np.int8)
+    if query.explore:
+        items, explored = exploring.mixed_into(items, ranker, tastes, item_filter, query)
+        scores, sources[explored] = item_filter.boosted(items, scorer.scores(items)), EXPLORE
+    page = slice(query.offset, None)
+    return Ranked(items[page], scores[page], scorer.ratings(items[page]), sources[page])
 
 
 def _group(ranker: Ranker, model: RatingModel | None, tastes: Sequence[Taste], query: Query) -> GroupScorer:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from penchant_models.data import Actions, Dataset, Features, IdMap, Longs, Mask, Ratings, Scale
+from penchant_models.data import Actions, Dataset, Description, Features, IdMap, Longs, Mask, Ratings, Scale
 from penchant_models.data.response import Moments, Response
 from penchant_models.parallel.actions import PartitionedActions
 from penchant_models.parallel.executor import Handle, Handles, Local, PerExecutor
@@ -83,13 +83,16 @@ class PartitionedDataset:
     scale: Scale
     event_types: Sequence[str] = ()
     goal: Sequence[str] = ()
+    descriptions: Sequence[Description] = ()
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         rows = data.ratings
         ratings = PartitionedRatings.of(Handles([Local(rows)]), len(data.items), rows.context_table, rows.user_features)
         events = Handles([Local(data.events or Actions.none(rows.n_users))])
-        return cls(ratings, events, data.items, data.item_features, data.scale, data.event_types, data.goal)
+        return cls(
+            ratings, events, data.items, data.item_features, data.scale, data.event_types, data.goal, data.descriptions
+        )
 
     @cached_property
     def ratings(self) -> PartitionedRatings:

@@ -36,7 +36,12 @@ class Query:
     repeats: bool = False  # whether items that the user has events on may be listed
     window: Window = "day"  # of `order="trending"`
     trends: Trends | None = None  # the live counts; by default, those at the end of training
-    by_age: Indices | None = None  # for `order="newest"`: every position, the oldest first; by default, in order
+    keys: Indices | None = None  # a number for each position that rises in order of creation; by default, its own
+    explore: float = 0.0  # the share of the places that go to little-seen items
+    seed: int = 0  # of exploring: the same one gives the same picks
+
+    def keys_of(self, size: int) -> Indices:
+        return np.arange(1, size + 1, dtype=np.int32) if self.keys is None else self.keys[:size]
 
 
 class Ranked(NamedTuple):

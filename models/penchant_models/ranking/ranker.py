@@ -1,8 +1,7 @@
 """All that a version has learned about lists: its sources, and the network that scores their candidates."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -10,17 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import JsonValue
 
-from penchant_models.data import Actions, Features, Floats, Indices, Mask
+from penchant_models.data import Actions, Floats, Indices, Mask
 from penchant_models.data.arrays import read_only
 from penchant_models.data.caching import replace_keeping
 from penchant_models.kernels import history, shortlists
 from penchant_models.kernels.embedding import Sequences
 from penchant_models.kernels.history import Levels, Profile
 from penchant_models.kernels.network import LIKING, MATCHING
-from penchant_models.kernels.shortlists import TRAITS, Candidates, Tables
+from penchant_models.kernels.signals import TRAITS, Candidates, Tables
 from penchant_models.ranking.network import Network
 from penchant_models.ranking.query import NO_FILTER, NO_ITEMS, ItemFilter
 from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.documents import Documents
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
 from penchant_models.retrieval.sequence import SequenceModel
@@ -36,40 +36,50 @@ class Ranker:
     item_item: ItemItem
     spectral: Spectral
     sequences: SequenceModel
-    content: Content
+    documents: Documents  # of the trained items
     trends: Trends  # as they stood at the end of the training data
     counts: Floats  # the users of each trained item, then 0 for any added one
     traits: Floats  # a row of TRAITS positive values for each of the same
     network: Network
+    live_content: Content | None = field(default=None, compare=False)  # with added items, which no artifact holds
 
     @classmethod
     def from_counts(cls, counts: ArrayLike, types: ActionTypes | None = None) -> Self:
         """A ranker that knows only how popular each item is."""
         counts = np.append(np.asarray(counts, np.float32), np.float32(0))
         size, traits = len(counts) - 1, np.ones((len(counts), TRAITS), np.float32)
-        sources = ItemItem.none(size), Spectral.none(), SequenceModel.none(), Content.blank(size), Trends.none(size)
+        sources = ItemItem.none(size), Spectral.none(), SequenceModel.none(), Documents.blank(size), Trends.none(size)
         return cls(types or ActionTypes.of_ratings(Levels(), -1e30), *sources, counts, traits, Network.default())
 
     @cached_property
     def size(self) -> int:
-        """The number of items, trained and added."""
-        return self.content.trained.height + self.content.added.height
+        """The number of positions: the trained items, and the room for added ones."""
+        return self.trained if self.live_content is None else self.live_content.size
+
+    @cached_property
+    def content(self) -> Content:
+        if self.live_content is None:
+            return Content(self.documents, self.counts[:-1], self.spectral, self.size)
+        return self.live_content
 
     @property
     def trained(self) -> int:
         return len(self.counts) - 1
 
-    def with_items(self, features: Sequence[Features]) -> Self:
-        """The trained items, followed by exactly these added ones."""
-        return replace_keeping(self, ("sequence_arrays",), content=self.content.with_items(features))
+    def with_room(self, items: int, expected: Documents, spare: int) -> Self:
+        """A copy with room for so many added items. `Content` describes the rest."""
+        content = Content(self.documents, self.counts[:-1], self.spectral, self.trained + items, expected, spare)
+        return replace_keeping(self, ("sequence_arrays",), live_content=content)
 
-    def shortlist(self, actions: Actions, trends: Trends, item_filter: ItemFilter, size: int) -> Candidates:
+    def shortlist(
+        self, actions: Actions, trends: Trends, item_filter: ItemFilter, size: int, borrowing: bool = True
+    ) -> Candidates:
         """About `size` items that pass the filter, and fewer only if no more pass."""
-        wanted = NO_ITEMS, max(min(size, self.size), 1), item_filter.arrays()
+        wanted = NO_ITEMS, max(min(size, self.size), 1), item_filter.arrays(), borrowing
         return shortlists.candidates(actions.columns, self.tables, trends.arrays, wanted, scratch(self.size))
 
-    def describe(self, actions: Actions, trends: Trends, items: Indices) -> Candidates:
-        wanted = np.array(items, np.int32), 0, NO_FILTER
+    def describe(self, actions: Actions, trends: Trends, items: Indices, borrowing: bool = True) -> Candidates:
+        wanted = np.array(items, np.int32), 0, NO_FILTER, borrowing
         return shortlists.candidates(actions.columns, self.tables, trends.arrays, wanted, scratch(self.size))
 
     def profile(self, actions: Actions) -> Profile:
@@ -93,6 +103,10 @@ class Ranker:
         return np.asarray(counts / (self.counts + np.float32(0.5)).sum())
 
     @cached_property
+    def median_users(self) -> float:
+        return float(np.median(self.counts))
+
+    @cached_property
     def sequence_arrays(self) -> Sequences:
         return self.sequences.arrays(self.trained)
 
@@ -108,7 +122,7 @@ class Ranker:
             *item_item,
             self.spectral.factors(self.trained),
             self.sequence_arrays,
-            self.content.rows,
+            self.content.arrays,
             (read_only(popularity[0]), read_only(popularity[1]), 0.0),
             read_only(self.traits),
         )

@@ -1,7 +1,11 @@
 """The score of an item, for a user and for a group.
 
-    chance = max(exp(network(signals)) × P(likes)^liking × exp(matching × (match − 1)), surging × surge)
+    learned = exp(network(signals) + matching × (match − 1)) × P(likes)^liking
+    by_content = (a new item's promise)^SHARPNESS × exp(level)
+    chance = max(learned, by_content, surging × surge)
     score = chance^(1 / SHARPNESS) × (1 + actions) × exp(−aversion) × boost
+
+A new item that nobody has picked has `by_content` alone.
 
 Signals are means over the history. The count of actions, which changes no order, turns them back into sums, so that
 leaving out an action that speaks for an item lowers its score.
@@ -19,7 +23,7 @@ from penchant_models.data.actions import RATING
 from penchant_models.data.arrays import read_only
 from penchant_models.kernels.lists import Likes, fill_likes, scores_of
 from penchant_models.kernels.selection import most_counted
-from penchant_models.kernels.shortlists import Candidates
+from penchant_models.kernels.signals import Candidates
 from penchant_models.ranking import similarity
 from penchant_models.ranking.network import SHARPNESS
 from penchant_models.ranking.query import ItemFilter, Query
@@ -137,9 +141,8 @@ class Scorer:
                 counts = self.trends.counts(self.query.window, items)
                 return np.where(counts > STALE, counts, STALE * self.ranker.popularity[items])
             case "newest":
-                ranks = np.empty(self.ranker.size, np.float32)
-                ranks[self._by_age()] = np.arange(1, len(ranks) + 1) / len(ranks)
-                return ranks[items]
+                keys = self.query.keys_of(self.ranker.size)
+                return np.asarray(keys[items] / keys.max(initial=1), np.float32)
         return self.scored(self.ranker.describe(self.taste.actions, self.trends, items))
 
     def shortlist(self, item_filter: ItemFilter, size: int) -> Shortlist:
@@ -174,10 +177,8 @@ class Scorer:
         if self.query.order == "rating" and self.model:
             best = self.model.highest(self.user, item_filter.passing(), size)
             return best[best >= 0]
-        return (by_age := self._by_age())[item_filter.passing()[by_age]][-size:]
-
-    def _by_age(self) -> Indices:
-        return np.arange(self.ranker.size, dtype=np.int32) if self.query.by_age is None else self.query.by_age
+        items = item_filter.select()
+        return items[np.argsort(self.query.keys_of(self.ranker.size)[items], kind="stable")[-size:]]
 
 
 class GroupScorer:

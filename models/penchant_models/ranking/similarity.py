@@ -1,4 +1,4 @@
-"""How alike two items are, by their learned vectors and by their features."""
+"""How alike two items are, by their learned vectors and by their content."""
 
 from collections.abc import Callable
 
@@ -8,10 +8,7 @@ from penchant_models.data import Floats, Indices
 from penchant_models.data.actions import RATING
 from penchant_models.ranking.ranker import Ranker
 from penchant_models.rating.model import FACTORS, RatingModel
-from penchant_models.retrieval.content import Content
 from penchant_models.retrieval.item_item import vectors
-
-_ONE = np.ones((1, 1), np.float32)
 
 
 def directions(ranker: Ranker, model: RatingModel | None, items: Indices) -> Floats:
@@ -26,16 +23,12 @@ def directions(ranker: Ranker, model: RatingModel | None, items: Indices) -> Flo
     return np.asarray(rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-9)))
 
 
-def by_features(content: Content, item: int, items: Indices) -> Floats:
-    return content.match(np.array([item], np.int32), _ONE, items)
-
-
 def by_both(ranker: Ranker, model: RatingModel | None, items: Indices) -> Callable[[int], Floats]:
     """Gives each of the items' similarity to one other, from 0 to 1."""
     rows = directions(ranker, model, items)
 
     def alike(item: int) -> Floats:
         cosines: Floats = (rows @ directions(ranker, model, np.array([item], np.int32))[0]).clip(0)
-        return (cosines + by_features(ranker.content, item, items)) / 2 if ranker.content else cosines
+        return (cosines + ranker.content.cosines(item, items)) / 2 if ranker.content else cosines
 
     return alike

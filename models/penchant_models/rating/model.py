@@ -17,7 +17,7 @@ from penchant_models.config import Frozen
 from penchant_models.data import Features, Floats, Indices, Mask, Ratings, Scale
 from penchant_models.data.arrays import read_only
 from penchant_models.data.caching import replace_keeping
-from penchant_models.data.features import Encoder
+from penchant_models.data.features import Encoder, Entries
 from penchant_models.data.response import Response
 from penchant_models.kernels import folding, mips, scoring
 from penchant_models.kernels.simd import LANES
@@ -25,8 +25,8 @@ from penchant_models.parallel import shards
 from penchant_models.rating.link import Link
 
 USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, slice(2, None)
-SOURCES = ("personal", "features", "popular")  # what an answer rests on
-PERSONAL, FEATURES, POPULAR = range(3)
+SOURCES = ("personal", "features", "popular", "explore")  # what an answer rests on
+PERSONAL, FEATURES, POPULAR, EXPLORE = range(4)
 NO_CONTEXT: Features = {}
 _NO_TABLE = np.zeros((0, 0), np.float32)
 
@@ -123,11 +123,16 @@ class RatingModel:
             arrays += side.table, side.base
         return all(np.isfinite(array).all() for array in arrays)
 
-    def with_items(self, features: Sequence[Features]) -> Self:
-        """The trained items and exactly these added ones. One with no known feature is like the unknown item."""
-        added = self.item_side([*features, {}])
-        added[(added == self.item_side.base).all(axis=1)] = self.added[-1]
-        return replace_keeping(self, ("_trained_extents",), added=added)
+    def with_room(self, items: int) -> Self:
+        """A copy with so many added items, each like the unknown one until it is `put`."""
+        return replace_keeping(self, ("_trained_extents",), added=self.added[-1:].repeat(items + 1, axis=0))
+
+    def put(self, items: Indices, entries: Entries) -> None:
+        """Sets added items' vectors in place, from their encoded features. One with none is like the unknown item."""
+        vectors = entries.times(self.item_side.table) + self.item_side.base
+        vectors[(vectors == self.item_side.base).all(axis=1)] = self.added[-1]
+        self.added[items - len(self.vectors)] = vectors
+        self._extents.biases[items], self._extents.norms[items] = vectors[:, ITEM_BIAS], _norms(vectors)
 
     def rows(self, items: Indices) -> Floats:
         """The vectors of trained, added and unknown items."""
@@ -213,12 +218,16 @@ class RatingModel:
 
     @cached_property
     def _trained_extents(self) -> mips.Extents:
-        return _extents_of(self.vectors, 0)
+        norms = _norms(self.vectors)
+        order = np.argsort(-norms).astype(np.int32)
+        return mips.Extents(order, self.vectors[order, ITEM_BIAS], norms[order])
 
     @cached_property
     def _extents(self) -> mips.Extents:
-        trained, added = self._trained_extents, _extents_of(self.added[:-1], len(self.vectors))
-        return mips.Extents._make(map(np.concatenate, zip(trained, added, strict=True)))
+        """The added items follow in their own order."""
+        added, first = self.added[:-1], len(self.vectors)
+        others = np.arange(first, first + len(added), dtype=np.int32), added[:, ITEM_BIAS], _norms(added)
+        return mips.Extents._make(map(np.concatenate, zip(self._trained_extents, others, strict=True)))
 
     @cached_property
     def _constants(self) -> folding.Constants:
@@ -228,7 +237,5 @@ class RatingModel:
         return folding.Constants(*(float(numbers[name]) for name in folding.Constants._fields))
 
 
-def _extents_of(vectors: Floats, first_position: int) -> mips.Extents:
-    norms = np.sqrt(np.einsum("ij,ij->i", vectors[:, FACTORS], vectors[:, FACTORS]))
-    order = np.argsort(-norms).astype(np.int32)
-    return mips.Extents(order + np.int32(first_position), vectors[order, ITEM_BIAS], norms[order])
+def _norms(vectors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors[:, FACTORS], vectors[:, FACTORS])))

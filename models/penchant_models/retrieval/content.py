@@ -1,60 +1,184 @@
-"""The items' features, as TF-IDF vectors of unit length: rare features count for more."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+"""The items' content, indexed: a version's own documents, and those that are put while it serves."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.typing import NDArray
 
-from penchant_models.data import Csr, Features, Floats, Indices
-from penchant_models.data.arrays import row_numbers
-from penchant_models.data.features import Encoder
-from penchant_models.kernels.cosine import FeatureRows, cosines
+from penchant_models.data import Floats, Indices, Longs, Mask
+from penchant_models.data.actions import DAY
+from penchant_models.data.arrays import read_only
+from penchant_models.kernels import inverted_index
+from penchant_models.kernels.borrowing import NEIGHBOURS
+from penchant_models.kernels.cosine import IN_LISTS, LONGEST_ROW, NOW, ContentArrays, cosines
+from penchant_models.kernels.inverted_index import CROWD, KNOWN, LEAST_PRIOR, NEW, POSTED, Search
+from penchant_models.kernels.selection import FilterArrays
+from penchant_models.retrieval.documents import Documents
+from penchant_models.retrieval.spectral import Spectral
+from penchant_models.retrieval.term_weights import coherences, rarities
+
+# A sample with so many terms or embeddings tells the common from the rare well enough for any catalogue.
+AMPLE_TERMS, AMPLE_EMBEDDINGS = 250_000, 1000
+FEW_EMBEDDINGS = 3  # what so few have in common is only half believed to be common to all
+ROW_TERMS = 64  # of room, for each spare row
+SAME_AGE = DAY // 24  # items that were created within this time of each other are equally new
+SEARCHED_POSTINGS = 100_000  # for similar items: more is exact in a larger catalogue, and slower
+AT_ONCE = 10_000  # embeddings that are converted together, which bounds the memory
 
 
-@dataclass(frozen=True)
 class Content:
-    encoder: Encoder
-    idf: Floats  # of each column: log(1 + items / items that have it)
-    trained: Csr
-    added: Csr
+    """It has room for `size` items, and for `spare` more rows than the `expected` documents need.
 
-    @classmethod
-    def fit(cls, features: Sequence[Features]) -> Self:
-        encoder = Encoder.fit(features, least=2)
-        matrix = encoder.matrix(features)
-        holders = np.bincount(matrix.indices, minlength=len(encoder)).clip(1)
-        idf = np.log1p(len(features) / holders).astype(np.float32)
-        return cls(encoder, idf, _unit_rows(matrix, idf), Csr.empty(0))
+    The terms' weights and the embeddings' centre come from the trained documents, so that all processes agree on them,
+    unless the expected ones are plainly the better sample. One thread may `put` while others read.
+    """
 
-    @classmethod
-    def blank(cls, items: int) -> Self:
-        return cls(Encoder(), np.empty(0, np.float32), Csr.empty(items), Csr.empty(0))
+    def __init__(
+        self,
+        trained: Documents,
+        users: Floats,
+        spectral: Spectral,
+        size: int,
+        expected: Documents | None = None,
+        spare: int = 0,
+    ) -> None:
+        expected = expected or Documents.blank(0)
+        own, more = _amounts(trained), _amounts(expected)
+        lacking = _is_outgrown(own, own + more)
+        width = expected.embeddings.shape[1] if more[1] else trained.embeddings.shape[1]
+        lacking[1] |= width != trained.embeddings.shape[1]
+        self._sampled, self._amounts = np.where(lacking, more, own), own
+        self._weights = rarities(expected if lacking[0] else trained)
+        self._weights *= coherences(trained, spectral, len(self._weights))
+        self._centre = _centre((expected if lacking[1] else trained).embeddings)
+
+        rows = len(trained) + 1 + len(expected) + spare
+        terms = _kept_terms(trained) + _kept_terms(expected)
+        terms += spare * max(terms // rows, ROW_TERMS)
+        lists = len(self._weights) + 1
+        self.arrays = ContentArrays(
+            rows=np.tile(np.arange(size, dtype=np.int32).clip(max=len(trained)), (2, 1)),
+            owners=np.arange(rows, dtype=np.int32),
+            users=np.pad(users, (0, rows - len(users))),
+            starts=np.zeros(rows + 1, np.int64),
+            terms=np.zeros(terms, np.int32),
+            vectors=np.zeros((rows, width), np.int8),
+            scales=np.zeros(rows, np.float32),
+            spans=np.zeros((2, lists), np.int64),
+            postings=np.zeros(4 * (min(terms, POSTED * rows) + rows), np.int32),  # most of it is never touched
+            neighbours=np.zeros((rows, NEIGHBOURS), np.int32),
+            weights=np.zeros((rows, NEIGHBOURS), np.float32),
+            solved=np.zeros(rows, np.bool_),
+            elders=np.zeros(size, np.int32),
+            counts=np.array([len(trained), 0]),
+        )
+        self._trained, self._list_sizes = len(trained), np.zeros((2, lists, 2), np.int32)
+        self._created, self._added, self._rows, self._posted = np.zeros(size - len(trained), np.int64), 0, 0, 0
+        self._keys = np.zeros(size - len(trained), np.int32)
+        self._write(trained, np.argsort(users, kind="stable").astype(np.int32))
+        self._write(Documents.blank(1), np.empty(0, np.int32))  # the row of any item that has no other
 
     def __bool__(self) -> bool:
-        """Whether training saw any features."""
-        return len(self.idf) > 0
+        """Whether any item has content."""
+        return self._posted > 0
 
-    def with_items(self, features: Sequence[Features]) -> Self:
-        return replace(self, added=_unit_rows(self.encoder.matrix(features), self.idf))
+    @property
+    def size(self) -> int:
+        return len(self.arrays.elders)
+
+    def takes(self, documents: Documents) -> bool:
+        """False if there is no room, if they would outgrow the sample, or if their embeddings have another length."""
+        arrays, amounts = self.arrays, _amounts(documents)
+        return (
+            self._rows + len(documents) <= len(arrays.owners)
+            and arrays.starts[self._rows] + _kept_terms(documents) <= len(arrays.terms)
+            and not (amounts[1] and documents.embeddings.shape[1] != arrays.vectors.shape[1])
+            and not _is_outgrown(2 * self._sampled, self._amounts + amounts).any()
+        )
+
+    def room(self) -> float:
+        """The share of it that is left."""
+        return 1 - max(self._rows / len(self.arrays.owners), self.arrays.starts[self._rows] / len(self.arrays.terms))
+
+    def add(self, keys: Indices, created: Longs) -> None:
+        """Notes when the next items were created, and their rising numbers among all the items there have been."""
+        first, self._added = self._added, self._added + len(keys)
+        self._keys[first : self._added], times = keys, self._created[: self._added]
+        times[first:] = created
+        times[max(first - 1, 0) :] = np.maximum.accumulate(times[max(first - 1, 0) :])
+        oldest_peers = self._keys[times.searchsorted(times[first:] - SAME_AGE)]
+        self.arrays.elders[self._trained :][first : self._added] = oldest_peers - 1
+        self.arrays.counts[:] = max(keys.max(initial=0), self.arrays.counts[0]), max(self._trained + self._added - 1, 0)
+
+    def put(self, items: Indices, documents: Documents) -> None:
+        """The items' content from now on. It must be what this `takes`."""
+        if not len(items):
+            return
+        arrays, rows = self.arrays, np.arange(self._rows, self._rows + len(items), dtype=np.int32)
+        arrays.owners[rows], self._amounts = items, self._amounts + _amounts(documents)
+        self._write(documents, rows)
+        unlearned = ~self._describes(items.clip(max=self._trained))
+        arrays.rows[NOW, items], arrays.rows[IN_LISTS, items[unlearned]] = rows, rows[unlearned]
 
     def describes(self, item: int) -> bool:
-        table, row = (self.trained, item) if item < self.trained.height else (self.added, item - self.trained.height)
-        return bool(item >= 0 and table.starts[row + 1] > table.starts[row])
+        return item >= 0 and bool(self._describes(self.arrays.rows[NOW, item : item + 1])[0])
 
-    def match(self, sources: Indices, weights: Floats, targets: Indices) -> Floats:
-        """The cosine, from 0 to 1, of each target with the sum of the sources, weighted by their rows' sums."""
-        return cosines(sources, weights, targets, self.rows)
+    def is_new(self, items: Indices) -> Mask:
+        return np.asarray(self.arrays.users[self.arrays.rows[IN_LISTS, items]] == 0)
 
-    @cached_property
-    def rows(self) -> FeatureRows:
-        return FeatureRows(self.trained, self.added, len(self.idf))
+    def priors(self, items: Indices | slice) -> Floats:
+        """`kernels.inverted_index.prior`."""
+        return np.asarray(CROWD / (CROWD + self.arrays.counts[0] - self.arrays.elders[items]), np.float32)
+
+    def is_offered(self, items: Indices) -> Mask:
+        """Marks the new items that may enter a shortlist for their content, while known items are enough to fill it."""
+        return np.asarray(self.priors(items) >= LEAST_PRIOR)
+
+    def cosines(self, item: int, others: Indices) -> Floats:
+        return cosines(self.arrays, int(item), np.array(others, np.int32))
+
+    def nearest(self, item: int, item_filter: FilterArrays, taken: Mask, count: int) -> Indices:
+        """Up to `count` items that pass the filter. `taken` is all false, and is left so."""
+        search = Search(NOW, KNOWN, NEW, SEARCHED_POSTINGS, self.size, count)
+        skip = item_filter.skip[(item_filter.skip >= 0) & (item_filter.skip < len(taken))]
+        taken[skip] = True
+        try:
+            return inverted_index.nearest_to(self.arrays, int(item), search, item_filter, taken)[0]
+        finally:
+            taken[skip] = False
+
+    def _describes(self, rows: Indices) -> Mask:
+        return np.asarray((self.arrays.starts[rows + 1] > self.arrays.starts[rows]) | (self.arrays.scales[rows] > 0))
+
+    def _write(self, documents: Documents, order: Indices) -> None:
+        """Into the next rows, which are then posted in that order."""
+        arrays, first = self.arrays, self._rows
+        for start in range(0, len(documents) if documents.embeddings.shape[1] == len(self._centre) > 0 else 0, AT_ONCE):
+            part = documents.embeddings[start : start + AT_ONCE].astype(np.float32)
+            rows = np.flatnonzero(part.any(axis=1))
+            centred = part[rows] - self._centre
+            rounded = np.rint(centred * (127 / np.abs(centred).max(axis=1, keepdims=True)))
+            arrays.vectors[first + start + rows] = rounded
+            arrays.scales[first + start + rows] = 1 / np.linalg.norm(rounded, axis=1)
+        if len(documents):
+            starts, terms = read_only(documents.starts), read_only(documents.terms)
+            inverted_index.write_rows(arrays, first, starts, terms, self._weights)
+        self._rows += len(documents)
+        self._posted = inverted_index.post(arrays, order, self._list_sizes, self._posted)
 
 
-def _unit_rows(matrix: csr_array, idf: Floats) -> Csr:
-    rows = row_numbers(matrix.indptr)
-    values = matrix.data * idf[matrix.indices]
-    values /= np.sqrt(np.bincount(rows, values**2)[rows]).clip(1e-12)
-    return Csr.of(csr_array((values, matrix.indices, matrix.indptr), matrix.shape)).frozen()
+def _amounts(documents: Documents) -> Longs:
+    """How many terms they have, and how many embeddings."""
+    return np.array([len(documents.terms), documents.embeddings.view(np.int16).any(axis=1).sum()])
+
+
+def _is_outgrown(sampled: Longs, present: Longs) -> Mask:
+    return np.asarray((2 * sampled < present) & (sampled < np.array([AMPLE_TERMS, AMPLE_EMBEDDINGS])))
+
+
+def _kept_terms(documents: Documents) -> int:
+    return int(np.diff(documents.starts).clip(max=LONGEST_ROW).sum())
+
+
+def _centre(embeddings: NDArray[np.float16]) -> Floats:
+    """Many models' embeddings all lie near one direction, which says nothing about any item."""
+    count = embeddings.view(np.int16).any(axis=1).sum()
+    return np.asarray(embeddings.sum(axis=0, dtype=np.float64) / (count + FEW_EMBEDDINGS), np.float32)

@@ -11,7 +11,7 @@ from penchant_models.data import Actions, Floats, Indices, Longs
 from penchant_models.data.actions import first_of_the_day
 from penchant_models.data.arrays import read_only
 from penchant_models.kernels import trends
-from penchant_models.kernels.trends import BLOCK, NOTHING, PACED, SPANS, TIME, WINDOWS, Counts, Doubles
+from penchant_models.kernels.trends import ACTIONS, BLOCK, NOTHING, PACED, SPANS, TIME, WINDOWS, Counts, Doubles
 from penchant_models.parallel import PartitionedActions
 from penchant_models.retrieval.history import ActionTypes
 
@@ -62,6 +62,13 @@ class Trends:
         known, found = items < len(logs), np.zeros(len(items), np.float32)
         found[known] = np.exp((logs[items[known]] - offset).clip(-80, 80))
         return found
+
+    def recent(self, size: int) -> Floats:
+        """The count over the longest span of actions, for each of the first `size` positions."""
+        powers = self.logs[len(PACED) - 1, :size] - self.clock[ACTIONS] / PACED[-1]
+        counts, counted = np.zeros(size, np.float32), np.flatnonzero(powers > -9)
+        counts[counted] = np.exp(powers[counted])
+        return counts
 
     @cached_property
     def arrays(self) -> Counts:

@@ -49,8 +49,9 @@ def judge(
         return Decision(accepted=False, reason="its arrays are not finite")
     if live is not None:
         trained = set(live.items.ids[: live.trained])
-        items = zip(data.items.ids, data.item_features, strict=True)
-        live = live.with_items({item: features for item, features in items if item not in trained})
+        new = [(at, item) for at, item in enumerate(data.items.ids) if item not in trained]
+        described = {item: data.descriptions[at] for at, item in new} if data.descriptions else None
+        live = live.with_items({item: data.item_features[at] for at, item in new}, described)
     comparisons: list[Comparison] = []
     if validation := candidate.validation:
         comparisons += _by_ratings(candidate, validation, live, data, data.everyone.of_rated_parts(fresh))

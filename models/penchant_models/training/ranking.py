@@ -21,10 +21,13 @@ from penchant_models.fitting.ranker.network_fit import BATCH, RATE, Example, Net
 from penchant_models.fitting.ranker.ranker_fit import action_types, fit_ranker
 from penchant_models.fitting.ranker.sequence_fit import SequenceTrainer
 from penchant_models.kernels.affinity import MATRICES, NEXT, TOGETHER
-from penchant_models.kernels.shortlists import ITEM, OFF_GOAL, TREND
+from penchant_models.kernels.history import LONGEST
+from penchant_models.kernels.network import LEVEL
+from penchant_models.kernels.signals import ITEM, OFF_GOAL, TREND
+from penchant_models.lists import pipeline
 from penchant_models.parallel import PartitionedDataset
 from penchant_models.ranking import ItemFilter, Query, Ranker, Scorer
-from penchant_models.ranking.network import Network
+from penchant_models.ranking.network import SHARPNESS, Network
 from penchant_models.ranking.top_k import SHORTLIST
 from penchant_models.rating.model import RatingModel
 from penchant_models.retrieval.history import ActionTypes, readable
@@ -51,6 +54,7 @@ STAND_IN = 0.3  # what an example counts for if it is of another type than the g
 BUSY = 20  # a user with many more questions counts by the root of their number, since those resemble each other
 WORTH_ACTIONS = 200  # a type's worth is drawn to 1 as if by this many actions: more resists noise
 REPEATING = 0.02  # the share of questions with an item that comes back, above which lists are judged with repeats
+LEVEL_USERS = 100  # whose lists show what is typical
 HELD_BACK = 5  # one user in so many is kept from the network until the leaderboard has been measured
 
 
@@ -79,7 +83,7 @@ def train_ranker(
     budget = _budget(config.effort, types)
     replay = Replay.of(data, types, budget.questions, seed)
     if len(replay.questions) < FEWEST_EXAMPLES:
-        return TrainedRanker(fit_ranker(data, data.actions, types, tick))
+        return TrainedRanker(_with_level(fit_ranker(data, data.actions, types, tick), None, data))
     ranker = fit_ranker(data, replay.train, types, _part(tick, 0, 0.1))
     ranker = replace(ranker, types=(types := _with_worth(ranker, replay.questions)))
     sequences = None
@@ -103,7 +107,22 @@ def train_ranker(
         network, validated, metrics = _learn_network(ranker, models, replay, budget, seed, _part(tick, 0.7, 0.95))
         while wait([final], WAIT_SECONDS).not_done:
             tick(0.95)
-        return TrainedRanker(replace(final.result(), network=network), validated, metrics)
+        return TrainedRanker(
+            _with_level(replace(final.result(), network=network), validated.model, data), validated, metrics
+        )
+
+
+def _with_level(ranker: Ranker, model: RatingModel | None, data: PartitionedDataset) -> Ranker:
+    """Measures the logit of a typical list's tenth item, by which new items are placed."""
+    sample = data.actions.take(data.actions.draw(data.actions.lengths > 0, MOST_IN_ORDER, LEVEL_USERS))
+    logits: list[float] = []
+    for user in range(sample.n_users):
+        taste = list_metrics.taste_of(ranker, model, sample.of_users(user, user + 1))
+        scores = pipeline.top(ranker, model, [taste], Query()).scores / (1 + min(len(taste.actions), LONGEST))
+        logits += (SHARPNESS * np.log(scores[scores > 0][-1:])).tolist()
+    terms = ranker.network.terms.copy()
+    terms[LEVEL] = np.median(logits) if logits else terms[LEVEL]
+    return replace(ranker, network=replace(ranker.network, terms=terms))
 
 
 def _budget(effort: Effort, types: ActionTypes) -> Budget:

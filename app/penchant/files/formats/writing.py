@@ -24,6 +24,10 @@ def encoded(frames: Iterable[pl.DataFrame], form: Format, metadata: dict[str, st
 def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     for at, frame in enumerate(frames):
         guarded = frame.with_columns(formulas.guard(pl.col(pl.String)))
+        if "embedding" in frame:
+            guarded = guarded.with_columns(
+                embedding="[" + pl.col("embedding").cast(pl.List(pl.String)).list.join(",") + "]"
+            )
         yield guarded.write_csv(include_header=not at, datetime_format=_INSTANT).encode()
 
 

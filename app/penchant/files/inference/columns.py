@@ -13,6 +13,8 @@ from penchant.schemas.files import LOGS, ImportOptions, Kind
 _SKIP = ("", "-", "_", "skip")
 _ROW_NUMBERS = r"(Unnamed: \d+|__index_level.*)?$"  # the names under which pandas saves its index
 _LIKE_A_TIME = r"^(\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d\d|1\d{9}(\d{3}|\.\d+)?$)"
+_LIKE_A_VECTOR = r"^[\[({]\s*[-+.\d]|^[-+.\d][-+.\deE]*[\s,;|]+[-+.\d]"
+LONGEST_LABEL = 80  # characters; a `summary` or `body` that is never longer is a feature, which filters can use
 _VISIT_IDS = ("anonymousid", "deviceid", "cookieid", "messageid")
 _ROW_IDS = ("id", "ratingid", "reviewid", "rowid", "orderid", "eventid", "sessionid", "transactionid", "recordid")
 
@@ -227,6 +229,10 @@ def _could_hold(column: Column, field: str, rank: int) -> bool:
         return bool(column.first(column.matches(r"\d") & ~column.matches(CLOCK_ONLY)))
     if field == "value" and rank:
         return not column.first(column.matches(CLOCK_ONLY))
+    if field == "description" and rank:
+        return bool(column.first(column.string.str.len_chars() > LONGEST_LABEL))
+    if field == "embedding":
+        return bool(column.first(column.matches(_LIKE_A_VECTOR)) or not (rank or column.first()))
     if field == "features" and rank:
         return bool(column.first(column.matches(r'^\{\s*"[^"]*"\s*:')))
     return field not in ("context", "features") or bool(column.first(column.matches(r"^\{")) or not column.first())

@@ -32,7 +32,9 @@ def _leaves(column: str, path: str, value: Any, notes: list[str]) -> Iterator[tu
     elif all(isinstance(member, str) for member in value):
         yield path, value
     elif len(value) > LONGEST_NUMBERS and any(isinstance(member, float) for member in value):
-        if (note := f"{path} is left out: it is a vector of numbers, which no feature can hold") not in notes:
+        if (
+            note := f"{path} is left out: it is a vector of numbers, which only an item's `embedding` can hold"
+        ) not in notes:
             notes.append(note)
     else:
         yield path, list(dict.fromkeys(_labels(column, value)))

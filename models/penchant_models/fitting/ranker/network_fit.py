@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from penchant_models.data import Floats, Longs
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.optimiser import Parameter
-from penchant_models.kernels.network import CONSTANT, LIKING, MATCHING, SURGING
-from penchant_models.kernels.shortlists import SIGNALS, SURGE
+from penchant_models.kernels.network import CONSTANT, LEVEL, LIKING, MATCHING, SURGING
+from penchant_models.kernels.signals import SIGNALS, SURGE
 from penchant_models.kernels.simd import LANES
 from penchant_models.ranking.network import GREATEST, LEARNED_SURGE, LEAST, LINEAR, Network
 
@@ -40,7 +40,12 @@ class Example(NamedTuple):
 
     @classmethod
     def of(cls, signals: Floats, terms: Floats, wanted: Floats) -> Self:
-        return cls((signals * np.float32(1 / STEP)).astype(np.int16), terms, wanted, np.array([len(wanted)]))
+        return cls(
+            (signals * np.float32(1 / STEP)).astype(np.int16),
+            terms[: SURGE + 1].copy(),
+            wanted,
+            np.array([len(wanted)]),
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Example]) -> Self:
@@ -59,7 +64,7 @@ class NetworkTrainer:
         self.linear, self.terms = Parameter(1, SIGNALS), Parameter(1, LANES)
         self.hidden = Parameter(SIGNALS, UNITS, self.random.normal(0, 0.1, (SIGNALS, UNITS)))
         self.outputs = Parameter(2, UNITS, self.random.normal(0, 0.05, (2, UNITS)))
-        self.terms.values[0, : SURGING + 1] = self.default.terms
+        self.terms.values[0, : LEVEL + 1] = self.default.terms
         if sum(bool((example.terms[SURGE] * example.wanted > 0).any()) for example in examples) >= AMPLE_SURGES:
             self.terms.values[0, SURGING] = LEARNED_SURGE
 
@@ -92,7 +97,7 @@ class NetworkTrainer:
         inputs, outputs, terms = (
             self.default.inputs.copy(),
             self.outputs.values.copy(),
-            self.terms.values[0, : SURGING + 1].copy(),
+            self.terms.values[0, : LEVEL + 1].copy(),
         )
         inputs[[LEAST, GREATEST]] = self.bounds
         inputs[LINEAR] += linear

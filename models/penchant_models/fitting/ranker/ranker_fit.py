@@ -14,7 +14,7 @@ from penchant_models.fitting.ranker.spectral_fit import fit_spectral
 from penchant_models.kernels.history import Levels
 from penchant_models.parallel import PartitionedActions, PartitionedDataset
 from penchant_models.ranking import Ranker
-from penchant_models.retrieval.content import Content
+from penchant_models.retrieval.documents import Documents, documents
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.trends import Trends, trending
 
@@ -46,7 +46,7 @@ def fit_ranker(
         Ranker.from_counts(counts[:-1], types),
         item_item=fit_item_item(actions, counts[:-1], types, tick),
         spectral=fit_spectral(actions, counts[:-1], types),
-        content=Content.fit(data.item_features),
+        documents=Documents.of(documents(data.item_features, data.descriptions)),
         trends=trends,
         traits=np.stack((repeats + 0.01, goals + 0.01, np.exp(lengths)), axis=1, dtype=np.float32),
     )
