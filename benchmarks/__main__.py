@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import accuracy, cluster, editing, fitting, growth, importing, peers, ranking, routes, serving
+from benchmarks import accuracy, cluster, editing, fitting, growth, importing, pages, peers, ranking, routes, serving
 from benchmarks.data import generate, split, write
 from penchant.files.evaluating import rating_dataset
 from penchant.schemas.files import ImportOptions
@@ -75,6 +75,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "routes": lambda bench: routes.run(
         [generate(20_000, 1000, 500), bench.data, generate(1_000_000, 20_000, 300_000)], bench.site
     ),
+    "pages": lambda bench: pages.run(bench.data, bench.site()),
     "editing": lambda bench: editing.run(bench.site),
     "growth": lambda bench: growth.run(bench.site),
     "cluster": _cluster,

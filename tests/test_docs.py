@@ -76,12 +76,13 @@ def test_links_lead_somewhere(page):
 
 
 def run_calls(page, server, folder):
-    """What each of the page's curl commands prints."""
-    for call in re.findall(r"^curl .+", (ROOT / page).read_text().replace("\\\n", ""), re.MULTILINE):
-        aimed = call.replace("http://127.0.0.1:8000", server.url)
-        assert aimed != call
-        printed = subprocess.check_output(f"{aimed} -sS --fail-with-body --noproxy '*'", shell=True, cwd=folder)
-        yield json.loads(printed or "{}")
+    """What the curl commands in the page's shell blocks print."""
+    blocks = re.findall(r"```sh\n(.+?)```", (ROOT / page).read_text(), re.DOTALL)
+    script = "".join(block for block in blocks if "curl " in block).replace("http://127.0.0.1:8000", server.url)
+    assert set(re.findall(r"https?://[^/]+", script)) == {server.url}
+    strict = "curl() { command curl \"$@\" -sS --fail-with-body --noproxy '*' && echo; }\n"
+    printed = subprocess.check_output(["bash", "-eo", "pipefail", "-c", strict + script], cwd=folder)
+    return [json.loads(line) for line in printed.splitlines() if line]
 
 
 def block(page, language, holding=""):
@@ -109,12 +110,16 @@ def test_the_readmes_imports_work(sqlite_site):
 
 @pytest.mark.parametrize("page", ["docs/recipes.md", "docs/content.md"])
 def test_the_recipes_work(demo, tmp_path, page):
-    answers = list(run_calls(page, demo, tmp_path))
+    answers = run_calls(page, demo, tmp_path)
     for job in (answer for answer in answers if "status" in answer):
         demo.http.delete(f"/jobs/{job['id']}")  # or the next test would wait for it
-    lists = [answer["items"] for answer in answers if "items" in answer]
+    lists = [one["items"] for answer in answers for one in answer.get("rows", [answer]) if "items" in one]
     assert lists
     assert all(lists)
+
+
+def test_the_call_for_a_token_works(demo, tmp_path):
+    assert run_calls("docs/browsers.md", demo, tmp_path)[0]["user"] == "ada"
 
 
 def test_the_clients_example_works(demo, capsys):

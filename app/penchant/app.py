@@ -8,6 +8,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
 from penchant import console, settings
@@ -76,6 +77,15 @@ def create(configured: Settings | None = None) -> FastAPI:
     )
     app.add_middleware(FastPath, routes=app.routes)
     app.add_middleware(RequestMiddleware, log_all=configured.log_requests)
+    if configured.cors_origins:  # outermost, so that a page can read errors too
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=configured.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Content-Type"],
+            expose_headers=["Retry-After", "X-Request-Id"],
+            max_age=7200,
+        )
     plain = app.openapi
     app.openapi = cache(lambda: completed(plain()))  # type: ignore[method-assign]
     return app

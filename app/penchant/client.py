@@ -16,9 +16,18 @@ from penchant.errors import PenchantError, Unavailable
 from penchant.schemas.catalogue import Item, NewItem, NewUser, User
 from penchant.schemas.events import Event, Events, Moved, NewEvent, PersonalData
 from penchant.schemas.fields import Deleted, Written, check_id
+from penchant.schemas.keys import NewToken
 from penchant.schemas.ratings import NewRating, Rating, Ratings
 from penchant.schemas.service import StoredSettings
-from penchant.schemas.serving import Neighbours, PairInContext, Prediction, Predictions, Recommendations
+from penchant.schemas.serving import (
+    Neighbours,
+    PageAnswer,
+    PairInContext,
+    Prediction,
+    Predictions,
+    Recommendations,
+    RowAnswer,
+)
 from penchant.schemas.training import Job, Stats, Version, Versions
 
 Id = str | int
@@ -109,7 +118,7 @@ class Client:
         return self._call(User, "GET", f"/users/{_in_path(user)}")
 
     def change_item(self, item: Id, **change: Any) -> Item:
-        """`change` is `title`, `hidden`, and single `features`."""
+        """`change` is `title`, `description`, `embedding`, `hidden`, and single `features`."""
         return self._call(Item, "PATCH", f"/items/{_in_path(item)}", to_json(change))
 
     def delete_rating(self, user: Id, item: Id) -> Deleted:
@@ -142,6 +151,17 @@ class Client:
 
     def similar(self, item: Id, n: int = 10, **query: Any) -> Neighbours:
         return self._call(Neighbours, "GET", f"/similar/{_in_path(item)}", n=n, **query)
+
+    def similar_to(self, items: Iterable[Id], n: int = 10, **options: Any) -> Recommendations:
+        """What goes with a cart. `options` are those of `POST /similar`, such as `user` and `by`."""
+        return self._call(Recommendations, "POST", "/similar", to_json({"items": list(items), "n": n, **options}))
+
+    def page(self, user: Id | None, rows: Iterable[Fields], **options: Any) -> list[RowAnswer]:
+        """`options` are those of `POST /page`, such as a visitor's `events`."""
+        return self._call(PageAnswer, "POST", "/page", to_json({"user": user, "rows": list(rows), **options})).rows
+
+    def token(self, user: Id, seconds: int = 3600) -> NewToken:
+        return self._call(NewToken, "POST", "/tokens", to_json({"user": user, "seconds": seconds}))
 
     def onboard(self, user: Id, n: int = 10, **query: Any) -> Recommendations:
         return self._call(Recommendations, "GET", f"/onboard/{_in_path(user)}", n=n, **query)

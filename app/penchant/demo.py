@@ -1,13 +1,16 @@
-"""Made-up films and viewers for `penchant serve --demo`."""
+"""Made-up films, and viewers who rate, browse and buy them, for `penchant serve --demo`."""
 
 import itertools
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penchant.schemas.catalogue import NewItem
+from penchant.schemas.events import NewEvent
 from penchant.schemas.ratings import NewRating
-from penchant.store import items, ratings
+from penchant.store import events, items, ratings
 from penchant.store.database import Database
 
 VIEWERS = 600
@@ -24,6 +27,21 @@ TITLE_WORDS = {
     "Crime": ("Crooked Stolen Silent Downtown Double Cold", "Alibi Heist Witness Ledger Detective Getaway"),
     "Children": ("Little Brave Flying Curious Magic Sleepy", "Penguin Dragon Treehouse Otter Balloon Badger"),
 }
+PLOTS = {
+    "Horror": "Something stirs in the {}, and nobody who sees it sleeps again.",
+    "Sci-Fi": "Light years from home, a lone crew finds the {}.",
+    "Romance": "Two strangers fall in love, all because of the {}.",
+    "Comedy": "Everything goes wrong for the {}, in front of the whole town.",
+    "Crime": "One last job, and the police are closing in on the {}.",
+    "Children": "A bedtime adventure with songs, friends and the {}.",
+}
+STUDIOS = ("Lantern", "Northlight", "Paper Moon", "Red Kite", "Tidewater")
+NEW_FILMS = {  # which nobody has rated, and all are looking at today
+    "Horror": "Return to the Haunted Manor",
+    "Sci-Fi": "The Last Signal II",
+    "Comedy": "The Clumsy Butler Abroad",
+}
+VISITS, HOT_VIEWERS = 1500, 60
 
 
 def fill(db: Database) -> None:
@@ -34,29 +52,67 @@ def fill(db: Database) -> None:
         for genre, (firsts, seconds) in TITLE_WORDS.items()
         for first, second in itertools.product(firsts.split(), seconds.split())
     ]
-    ids = [title.lower().removeprefix("the ").replace(" ", "-") for _, title in films]
+    ids = [_id_of(title) for _, title in films]
     years = random.integers(1970, 2025, len(films))
     posted = [
-        NewItem(item=item, title=title, features={"genre": [genre], "year": int(year)})
-        for item, (genre, title), year in zip(ids, films, years, strict=True)
+        _film(number, genre, title, date(int(year), 1 + number % 12, 1))
+        for number, ((genre, title), year) in enumerate(zip(films, years, strict=True))
     ]
     db.write(items.write, posted)
 
     traits = np.column_stack([*([genre == own for own, _ in films] for genre in TITLE_WORDS), (years - 1997) / 40])
     quality, fame = random.normal(0, 0.45, len(films)), random.normal(0, 0.8, len(films))
-    now, rows = datetime.now(UTC), []
+    now, rows, appeals = datetime.now(UTC), [], {}
     for user in [*NAMED_VIEWERS, *(f"viewer-{number}" for number in range(len(NAMED_VIEWERS), VIEWERS))]:
         if likes := NAMED_VIEWERS.get(user):
             taste, count = [likes.get(trait, 0) for trait in (*TITLE_WORDS, "era")], 24
         else:
             taste, count = list(random.normal(0, 0.9, size=(traits.shape[1],))), int(random.integers(12, 60))
         liking = traits @ taste + quality
-        appeal = 1.2 * liking + fame + random.gumbel(size=len(films))
+        appeals[user] = 1.2 * liking + fame
+        appeal = appeals[user] + random.gumbel(size=len(films))
         for film in np.argsort(-appeal)[:count]:
             stars = np.clip(np.rint(2.9 + 0.8 * liking[film] + random.normal(0, 0.55)), 1, 5)
             when = now - timedelta(days=random.uniform(0, 700))
             rows.append(NewRating(user=user, item=ids[film], rating=float(stars), timestamp=when))
     db.write(ratings.write, [ratings.Batch.of(rows)])
+    db.write(events.write, [events.Batch.of(list(_visits(posted, appeals, now)))])
+
+
+def add_new_films(db: Database) -> None:
+    """For after training, to show that they need none."""
+    now, rows = datetime.now(UTC), []
+    for number, (genre, title) in enumerate(NEW_FILMS.items()):
+        db.write(items.write, [_film(number, genre, title, now.date() - timedelta(days=number))])
+        for viewer in range(len(NAMED_VIEWERS) + number, HOT_VIEWERS, number + 1):
+            when = now - timedelta(minutes=viewer)
+            rows.append(NewEvent(user=f"viewer-{viewer}", item=_id_of(title), type="view", timestamp=when))
+    db.write(events.write, [events.Batch.of(rows)])
+
+
+def _id_of(title: str) -> str:
+    return title.lower().removeprefix("the ").replace(" ", "-")
+
+
+def _film(number: int, genre: str, title: str, released: date) -> NewItem:
+    shop = {"studio": STUDIOS[number % len(STUDIOS)], "price": 2.99 + number % 7, "released": released.isoformat()}
+    description = PLOTS[genre].format(" ".join(title.lower().split()[-2:]))
+    features = {"genre": [genre], "year": released.year, **shop}
+    return NewItem(item=_id_of(title), title=title, description=description, features=features)
+
+
+def _visits(films: list[NewItem], appeals: dict[str, NDArray[np.float64]], now: datetime) -> Iterator[NewEvent]:
+    """A viewer looks at a few films that appeal to them, and may buy one, often with the next of its series."""
+    random, viewers = np.random.default_rng(7), list(appeals)[len(NAMED_VIEWERS) :]
+    for user in random.choice(viewers, VISITS).tolist():
+        seen = np.argsort(-appeals[user] - random.gumbel(size=len(films)))[: random.integers(2, 6)].tolist()
+        bought = [seen[-1], seen[-1] ^ 1][: random.choice(3, p=(0.5, 0.2, 0.3))]
+        began = now - timedelta(days=random.uniform(0.1, 30))
+        for minute, film in enumerate(seen + bought):
+            kind, value = ("view", None) if minute < len(seen) else ("purchase", films[film].features["price"])
+            yield NewEvent(
+                user=user, item=films[film].item, type=kind, value=value, timestamp=began + timedelta(minutes=minute)
+            )
 
 
 def calls(url: str, keyed: bool) -> str:
@@ -75,6 +131,10 @@ Penchant is serving made-up films. Rate a few in your browser at {url}/console/t
   # A predicted rating with its interval, and similar films.
   {curl} '{url}/predict?user=you&item=cursed-doll'
   {curl} '{url}/similar/orbital-colony?n=3'
+
+  # A home page in one call, and what is bought with a cart.
+  {curl} {url}/page {post} '{{"user": "ada", "rows": [{{"n": 3, "because": true}}, {{"n": 3, "order": "trending"}}]}}'
+  {curl} {url}/similar {post} '{{"items": ["haunted-manor"], "by": "purchase", "n": 3, "fields": ["price"]}}'
 
 Every route is described at {url}/docs. Ctrl-C stops the demo and deletes its data.
 """

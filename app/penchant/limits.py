@@ -26,7 +26,18 @@ PAGE = 10_000
 GROUP = 100
 CONDITIONS = 50
 BOOSTS = 20
+PINS = 100
+CAPS = 5
+FIELDS = 50
+CART = 1000
+PAGE_ROWS = 20
+CURSOR_DEPTH = 3000  # items, which then take about 6 KB of a URL
 BOOST_FACTOR = 1000
+
+TOKEN_SECONDS = 30 * 86_400
+TOKEN_RATE, TOKEN_BURST = 10, 100  # a second, and at once
+TOKEN_BODY_BYTES = 2**16
+TOKEN_DEPTH = 200
 
 QUEUED_JOBS = 20
 EXPORTS = 8  # each holds a database connection

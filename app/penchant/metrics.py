@@ -33,6 +33,7 @@ ANSWERS = _counters(
     "features",
     "popular",
     "explore",
+    "pinned",
 )
 
 

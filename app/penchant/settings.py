@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from penchant import logs
 from penchant.errors import Invalid
@@ -29,6 +30,7 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(20, ge=1, le=86_400)
     cache_megabytes: int = Field(256, ge=0)
     admin_key: SecretStr | None = None
+    cors_origins: Annotated[list[str], NoDecode] = []
     log_format: logs.Format = "auto"
     log_requests: bool = False
 
@@ -38,6 +40,19 @@ class Settings(BaseSettings):
         if key is not None and not re.fullmatch(r"[!-~]([ -~]*[!-~])?", key.get_secret_value()):
             raise ValueError("must be printable ASCII with no space at either end, to be sent in a header")
         return key
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _origins(cls, given: str | list[str]) -> list[str]:
+        """Spelled as browsers send them."""
+        named = given.replace(",", " ").split() if isinstance(given, str) else given
+        origins = [
+            re.sub(r"^(https://.*):443$|^(http://.*):80$", r"\1\2", one.lower().removesuffix("/")) for one in named
+        ]
+        for origin in origins:
+            if not re.fullmatch(r"[a-z][a-z\d+.-]*://([\w.-]+|\[[\w:]+\])(:\d+)?", origin, re.ASCII):
+                raise ValueError(f"{origin} is not an origin such as https://shop.example.org; there are no wildcards")
+        return origins
 
     @field_validator("artifacts_url")
     @classmethod

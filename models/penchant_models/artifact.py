@@ -29,6 +29,7 @@ from penchant_models.rating.link import Link
 from penchant_models.rating.model import Embedding, FoldIn, RatingModel
 from penchant_models.recommender import Recommender
 from penchant_models.report import Report
+from penchant_models.retrieval.baskets import Baskets
 from penchant_models.retrieval.documents import Documents
 from penchant_models.retrieval.history import ActionTypes
 from penchant_models.retrieval.item_item import ItemItem
@@ -58,9 +59,10 @@ KEYS: dict[type, dict[str, str]] = {
     ),
     Response: _keys("low high mean deviation logistic"),
     Link: _keys("low high steps softness like_step like_softness reach"),
-    Ranker: _keys("types item_item spectral sequences documents trends counts traits network"),
+    Ranker: _keys("types item_item baskets spectral sequences documents trends counts traits network"),
     ActionTypes: _keys("names levels liked is_goal worth counts"),
     ItemItem: _keys("sparse mix head inward outward dense"),
+    Baskets: _keys("weights"),
     Spectral: _keys("items vectors"),
     SequenceModel: _keys("items embeddings biases first second"),
     Trends: _keys("logs totals first clock"),

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Algorithm = Literal["pmf", "cpmf", "fm", "baseline"]
 Choice = Literal["auto", "pmf", "cpmf", "fm"]
+CONTENT = "content"  # what similar items may go by, in place of a type of event
 Order = Literal["score", "rating", "trending", "newest"]
 Window = Literal["hour", "day", "week"]
 Effort = Literal["quick", "normal", "thorough"]

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from penchant_models.data import Actions, Description, Features, IdMap, Indices, Longs, Ratings, Scale
 from penchant_models.errors import ModelError
 from penchant_models.kernels.history import Levels
-from penchant_models.lists import Query, batch, onboarding, pipeline, similar
+from penchant_models.lists import Query, batch, onboarding, pipeline
 from penchant_models.lists.explain import Influence, explain
 from penchant_models.parallel import shards
 from penchant_models.ranking import Ranked, Ranker, Taste, scoring
+from penchant_models.ranking.query import Like
 from penchant_models.rating.biases import from_means
 from penchant_models.rating.model import SOURCES, RatingModel
 from penchant_models.rating.prediction import Pairs, Predictions, forecast, predictions
@@ -206,7 +207,8 @@ class Recommender:
         return explain(self.ranker, self.rating_model, taste, items, query)
 
     def similar_to(self, item: int, query: Query) -> Ranked:
-        return similar.similar_to(self.ranker, self.rating_model, item, query)
+        """Ratings in the answer are a typical user's. `Query.like` also takes carts, and works with any taste."""
+        return self.top([self.taste(self.history({}))], replace(query, like=Like(np.array([item], np.int32))))
 
     def questions(self, taste: Taste, query: Query) -> Ranked:
         return onboarding.questions(self.ranker, self.rating_model, taste, query)

@@ -51,3 +51,23 @@ def test_an_export_comes_back_whole(each_importer, form, embedding):
     each_importer.load(file, "items")
     assert each_importer.items() == before
     assert before["a"].description == '=1+1, "x"\n<b>y</b> '
+
+
+def test_a_list_of_paragraphs_is_one_description(importer):
+    importer.load('{"item": "a", "description": ["One.", "Two."]}\n{"item": "b", "description": "[sic]"}\n', "items")
+    assert [entry.description for entry in importer.items().values()] == ["One.\nTwo.", "[sic]"]
+    assert "neither text nor" in importer.refusal(Invalid, '{"item": "c", "description": {"en": "One."}}', "items")
+
+
+@pytest.mark.parametrize(
+    "cells", [("31/01/2024", "02/03/2024"), ("31-Jan-2024", "2 March 2024"), ("2024/1/31", "2024/3/2")]
+)
+def test_an_items_dates_are_stored_as_iso_dates(importer, cells):
+    importer.load("item,released\na,{}\nb,{}\nc,\n".format(*cells), "items")
+    assert [entry.features.get("released") for entry in importer.items().values()] == ["2024-01-31", "2024-03-02", None]
+
+
+def test_ambiguous_dates_stay_text_unless_their_order_is_given(importer):
+    for options, stored in ({}, "01/02/2024"), ({"dates": "day-first"}, "2024-02-01"):
+        importer.load("item,released\na,01/02/2024\n", "items", **options)
+        assert importer.items()["a"].features == {"released": stored}

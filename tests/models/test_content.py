@@ -106,6 +106,9 @@ def test_markup_is_not_words():
     marked = """<div class="box"><style>p {color: red}</style><p>Caf&eacute;&nbsp;<b>table</b></p><!-- note -->
     <script>var hidden = 1 < 2</script><a href="https://example.org/shop">legs</a> https://example.org/more</div>"""
     assert terms(Description(text=marked)) == terms(Description(text="cafe table legs"))
+    assert terms(Description(text="<p>Use &lt;script&gt; tags</p>")) == terms(Description(text="use script tags"))
+    assert terms(Description(text="&lt;p&gt;Use tags&lt;/p&gt;")) == terms(Description(text="use tags"))
+    assert terms(Description(text="官网https://example.org，保温杯")) == terms(Description(text="官网 保温杯"))
     assert terms(Description(text="1 < 2 and 3 > 2")) == terms(Description(text="1 2 and 3 2"))
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from penchant_models.data import Actions, Ratings
-from penchant_models.lists import Query, batch, pipeline
+from penchant_models.lists import Cap, Like, Query, batch, pipeline, rules
 from penchant_models.ranking import Scorer
 from penchant_models.ranking.top_k import SHORTLIST
 from tests.models.films import ADDED, FEATURES, films, rows
@@ -23,6 +23,7 @@ def short_shortlists():
     with pytest.MonkeyPatch.context() as patch:
         for module in (pipeline, batch):
             patch.setattr(module, "SHORTLIST", 12)
+        patch.setattr(rules, "DEPTHS", (2, 5))
         yield patch
 
 
@@ -151,3 +152,29 @@ def test_lists_for_many_users_equal_their_own(short_shortlists):
     assert len(pages) == 901
     for user in range(0, 901, 30):
         np.testing.assert_equal(pages[user], version.top([version.taste(ratings.of_users(user, user + 1))], query))
+
+
+def cap_by(modulus, most):
+    return Cap(most, lambda item: {item % modulus}, lambda values: EVERYTHING[np.isin(EVERYTHING % modulus, values)])
+
+
+@quickly
+@given(
+    people,
+    queries,
+    st.lists(st.builds(cap_by, st.integers(2, 9), st.integers(1, 3)), min_size=1, max_size=2),
+    st.none() | st.builds(Like, positions.filter(len), st.sampled_from([None, "content"]), st.booleans()),
+)
+def test_caps_hold_however_deep_the_list_must_go_and_leave_no_place_empty(taste, query, caps, like):
+    query = replace(query, offset=0, n=30, caps=caps, like=like, order="score" if like else query.order)
+    listed = films().top([taste], query).items.tolist()
+    qualifying = set(np.flatnonzero(passing([taste], query)[0])) - set(like.items if like else ())
+
+    def fits(items):
+        return all(
+            sum(cap.values(one) == cap.values(item) for one in items) <= cap.most for cap in caps for item in items
+        )
+
+    assert (len(set(listed)), set(listed) <= qualifying, fits(listed)) == (len(listed), True, True)
+    assert not any(fits([*listed, item]) for item in qualifying - set(listed))
+    assert films().top([taste], replace(query, n=3)).items.tolist() == listed[:3]

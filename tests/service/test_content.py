@@ -69,6 +69,9 @@ def test_similar_goes_by_content_before_any_action_and_follows_edits(server):
     server.call("PATCH", "/items/kettle", {"description": "A leather bag for walks."})
     assert similar(server, "kettle") == ["boots", "urn"]
     assert server.listed(events=[{"item": "boots", "type": "view"}], n=1) == ["kettle"]
+    assert (
+        server.post("/recommend", {"events": [{"item": "boots", "type": "view"}]})["items"][0]["source"] == "features"
+    )
 
 
 def test_a_posted_item_counts_at_once(trained):
@@ -91,6 +94,7 @@ def test_exploring_is_steady_for_one_user_and_differs_between_users(trained):
     assert sum(entry["source"] == "explore" for entry in whole) == 4
     shown = {item for fan in range(0, 90, 3) for item in trained.top(f"horror-fan-{fan}", explore=1, n=3)}
     assert len(shown) >= 18
+    assert len({tuple(trained.top(f"stranger-{n}", explore=1, n=3)) for n in range(5)}) > 1
 
 
 def test_an_edit_refolds_only_the_users_who_have_the_item(trained):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
+from penchant.api import for_tokens
 from penchant.api.ratings import write_options
 from penchant.http.routing import Call, needs, resource
 from penchant.schemas.events import Events, EventsQuery, EventsRemoval, NewEvent
@@ -13,10 +14,13 @@ from penchant.store import events
 router = resource("events")
 
 
-@router.post("/events", openapi_extra=needs("write") | write_options.openapi)
+@router.post("/events", openapi_extra=needs("write", or_token=True) | write_options.openapi)
 async def post_events(call: Call, posted: Annotated[Batch[NewEvent], Body()]) -> Written:
     """Stores one event or an array of them, all or nothing. The user's next list reflects them."""
-    return await call.service.record(events.Batch.of(posted, write_options(call).restore))
+    restore = write_options(call).restore
+    if call.token:
+        await for_tokens.check_rows(call, call.token, posted, restore)
+    return await call.service.record(events.Batch.of(posted, restore, call.checked_at))
 
 
 @router.get("/events", openapi_extra=needs("write"))

@@ -33,7 +33,7 @@ def get_item(call: Call, item: PathId) -> Item:
 
 @router.patch("/items/{item:id}", openapi_extra=needs("write"))
 async def change_item(call: Call, item: PathId, change: ItemChange) -> Item:
-    """Changes the title, the description, the embedding or single features, or hides the item from every list."""
+    """Changes some of its fields or single features, or hides the item from every list."""
     return await run_in_threadpool(call.db.write, items.patch, item, change)
 
 

@@ -1,8 +1,10 @@
-"""/keys"""
+"""/keys and /tokens"""
 
+from penchant import clock
 from penchant.http.routing import Call, needs, resource
+from penchant.http.tokens import Token
 from penchant.schemas.fields import Serial
-from penchant.schemas.keys import Key, KeyRequest, Keys, NewKey
+from penchant.schemas.keys import Key, KeyRequest, Keys, NewKey, NewToken, TokenRequest
 from penchant.store import keys
 
 router = resource("keys")
@@ -24,3 +26,10 @@ def list_keys(call: Call) -> Keys:
 def revoke_key(call: Call, id: Serial) -> Key:
     """Revokes a key. Once this has answered, no process accepts it."""
     return keys.revoke(call.db, id)
+
+
+@router.post("/tokens", openapi_extra=needs("write"))
+async def create_token(call: Call, request: TokenRequest) -> NewToken:
+    """Makes a token for one user's browser. It ends with its time, with this key, or with its user."""
+    token = Token(request.user, now := clock.now(), now + request.seconds * clock.SECOND)
+    return NewToken(token=await call.access.issue(call, token), user=token.user, expires_at=token.expires_at)

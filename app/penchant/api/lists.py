@@ -1,97 +1,146 @@
-"""/recommend, /similar and /onboard"""
+"""/recommend, /page, /similar and /onboard"""
+
+from collections.abc import Callable, Sequence
 
 from fastapi import Response
+from pydantic_core import to_json
 
+from penchant.api import for_tokens
+from penchant.errors import Invalid
 from penchant.http.access import require
 from penchant.http.queries import QueryOf
 from penchant.http.routing import Call, PathId, needs, resource
 from penchant.schemas.serving import (
+    BodyOptions,
     ListOptions,
     ListQuery,
+    ModelChoice,
     Neighbours,
     OnboardRequest,
+    PageAnswer,
+    PageRequest,
     RankingOptions,
     Recommendations,
     RecommendQuery,
     RecommendRequest,
+    Row,
+    SimilarQuery,
+    SimilarRequest,
     WhatIf,
 )
-from penchant.serving import answers
-from penchant.serving.answers import ListJson
+from penchant.serving import answers, pages
+from penchant.serving.request_context import RequestContext
 from penchant.serving.service import ListRequest
+from penchant_models.config import CONTENT
 
 router = resource("lists")
-recommend_query, list_query = QueryOf(RecommendQuery), QueryOf(ListQuery)
+recommend_query, similar_query, list_query = QueryOf(RecommendQuery), QueryOf(SimilarQuery), QueryOf(ListQuery)
 
 QUICK_LENGTH = 200  # a larger request runs in a thread, which costs it a little and spares the others a wait
 QUICK_BODY_BYTES = 16_384
-QUICK_GROUP = 5
+QUICK_GROUP = 5  # users, or rows of a page
+_READING = needs("read", or_token=True)
+_JSON = "application/json"
 
 
-@router.get(
-    "/recommend/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | recommend_query.openapi
-)
+@router.get("/recommend/{user:id}", response_model=Recommendations, openapi_extra=_READING | recommend_query.openapi)
 async def recommend(call: Call, user: PathId) -> Response:
     """The items that a user is most likely to pick and enjoy. `explain` needs the `write` scope."""
     query = recommend_query(call)
-    _guard_ratings(call, user, query)
+    if call.token and query.explain:  # a token's reasons differ from a key's, so they are not cached
+        return await _answer(call, [user], query, lambda ctx: answers.recommend(ctx, user, query))
+    _guard(call, [user], query, [query])
     body = await call.service.recommend(ListRequest(user, query, call.scope["query_string"]), slow=_slow(query))
-    return Response(body, media_type="application/json")
+    return Response(body, media_type=_JSON)
 
 
-@router.post("/recommend", response_model=Recommendations, openapi_extra=needs("read"))
-async def recommend_for(call: Call, request: RecommendRequest) -> ListJson:
+@router.post("/recommend", response_model=Recommendations, openapi_extra=_READING)
+async def recommend_for(call: Call, request: RecommendRequest) -> Response:
     """A list for a stored user, a visitor or a group, with every option. Nothing is stored.
 
     For a stored user, `explain`, `ratings`, `events` and `features` need the `write` scope.
     """
-    _guard_ratings(call, request.user, request)
-    users = request.users or ([request.user] if request.user else [])
-    slow = _slow(request) or len(users) > (1 if request.order == "rating" else QUICK_GROUP)
-    slow = slow or call.held > QUICK_BODY_BYTES or len(request.candidates or ()) > QUICK_LENGTH
-    return await call.service.answer(users, request, lambda ctx: answers.recommend_for(ctx, request), slow=slow)
+    users = request.users or _named(request)
+    slow = len(users) > (1 if request.order == "rating" else QUICK_GROUP)
+    return await _answer(call, users, request, lambda ctx: answers.recommend_for(ctx, request), slow)
 
 
-@router.get("/similar/{item:id}", openapi_extra=needs("read") | list_query.openapi)
-async def similar(call: Call, item: PathId) -> Neighbours:
-    """The items most like this one."""
-    query = list_query(call)
-    return await call.service.answer((), query, lambda ctx: answers.similar(ctx, item, query), slow=_slow(query))
+@router.post("/page", response_model=PageAnswer, openapi_extra=_READING)
+async def page(call: Call, request: PageRequest) -> Response:
+    """Several rows for a user or visitor, with no item twice. A stored user's `because` needs the `write` scope."""
+    slow = len(request.rows) > QUICK_GROUP
+    return await _answer(call, _named(request), request, lambda ctx: pages.page(ctx, request), slow)
 
 
-@router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=needs("read") | list_query.openapi)
-async def onboard(call: Call, user: PathId) -> ListJson:
+@router.get("/similar/{item:id}", response_model=Neighbours, openapi_extra=_READING | similar_query.openapi)
+async def similar(call: Call, item: PathId) -> Response:
+    """The items most like this one, or with `by` those that go with it."""
+    query = similar_query(call)
+    return await _answer(call, [], query, lambda ctx: answers.similar(ctx, item, query, query.by))
+
+
+@router.post("/similar", response_model=Recommendations, openapi_extra=_READING)
+async def similar_for(call: Call, request: SimilarRequest) -> Response:
+    """What goes with a cart, optionally in the order of a user's or a visitor's taste."""
+    slow = len(request.items) > QUICK_LENGTH // 10
+    return await _answer(call, _named(request), request, lambda ctx: answers.similar_for(ctx, request), slow)
+
+
+@router.get("/onboard/{user:id}", response_model=Recommendations, openapi_extra=_READING | list_query.openapi)
+async def onboard(call: Call, user: PathId) -> Response:
     """What to ask a user to rate next. They probably know these items, whose ratings say most about them."""
     query = list_query(call)
-    return await call.service.answer(
-        (user,), query, lambda ctx: answers.onboard(ctx, WhatIf(user=user), query), slow=True
-    )
+    return await _answer(call, [user], query, lambda ctx: answers.onboard(ctx, WhatIf(user=user), query), slow=True)
 
 
-@router.post("/onboard", response_model=Recommendations, openapi_extra=needs("read"))
-async def onboard_visitor(call: Call, request: OnboardRequest) -> ListJson:
+@router.post("/onboard", response_model=Recommendations, openapi_extra=_READING)
+async def onboard_visitor(call: Call, request: OnboardRequest) -> Response:
     """What to ask next, given the answers and events so far. Nothing is stored.
 
     For a stored user, `ratings`, `events` and `features` need the `write` scope.
     """
-    _guard_ratings(call, request.user, request)
-    users = [request.user] if request.user else []
-    return await call.service.answer(users, request, lambda ctx: answers.onboard(ctx, request, request), slow=True)
+    return await _answer(call, _named(request), request, lambda ctx: answers.onboard(ctx, request, request), slow=True)
 
 
-def _guard_ratings(call: Call, user: str | None, options: ListOptions) -> None:
-    """Explanations show a stored user's ratings. So does what-if input: the right guess leaves the answer unchanged."""
-    what_if = isinstance(options, WhatIf) and options.adds_anything
-    if user and (what_if or (isinstance(options, RankingOptions) and options.explain)):
+async def _answer(
+    call: Call,
+    users: Sequence[str],
+    request: ListOptions | PageRequest,
+    work: Callable[[RequestContext], object],
+    slow: bool = False,
+) -> Response:
+    lists = request.rows if isinstance(request, PageRequest) else [request]
+    _guard(call, users, request, lists)
+    named = {one.by for one in lists if isinstance(one, Row | SimilarQuery | SimilarRequest) and one.by} - {CONTENT}
+    if unknown := await call.service.unknown_types(named):
+        raise Invalid(f"by: it is `{CONTENT}` or a type of event, and no event has had the type {min(unknown)!r}")
+
+    def rendered(ctx: RequestContext) -> bytes:
+        return to_json(work(ctx._replace(for_token=True) if call.token else ctx))
+
+    slow = slow or call.held > QUICK_BODY_BYTES or any(map(_slow, lists))
+    return Response(await call.service.answer(users, request, rendered, slow=slow), media_type=_JSON)
+
+
+def _named(who: WhatIf) -> list[str]:
+    return [who.user] if who.user else []
+
+
+def _guard(call: Call, users: Sequence[str], request: ModelChoice, lists: Sequence[ListOptions]) -> None:
+    """Reasons show a stored user's ratings. So does what-if input: the right guess leaves the answer unchanged."""
+    if call.token:
+        for_tokens.check_lists(call, call.token, users, request, lists)
+    elif users and ((isinstance(request, WhatIf) and request.adds_anything) or any(map(_gives_reasons, lists))):
         require(call.key_scope, "write")
+
+
+def _gives_reasons(options: ListOptions) -> bool:
+    return isinstance(options, RankingOptions) and (options.explain or (isinstance(options, Row) and options.because))
 
 
 def _slow(options: ListOptions) -> bool:
     costly = isinstance(options, RankingOptions) and (
-        options.explain
-        or options.diversity
-        or options.explore
-        or options.min_rating is not None
-        or options.order == "newest"
+        options.explain or options.diversity or options.explore or options.min_rating is not None
     )
-    return bool(costly) or options.n + options.offset > QUICK_LENGTH
+    ranked = len(options.candidates or ()) if isinstance(options, BodyOptions) else 0
+    return bool(costly) or max(options.n + options.offset, ranked) > QUICK_LENGTH

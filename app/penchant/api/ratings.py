@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query
 
+from penchant.api import for_tokens
 from penchant.http.queries import QueryOf
 from penchant.http.routing import Call, needs, resource
 from penchant.schemas.fields import Batch, Deleted, Written
@@ -14,10 +15,13 @@ router = resource("ratings")
 write_options = QueryOf(WriteOptions)
 
 
-@router.post("/ratings", openapi_extra=needs("write") | write_options.openapi)
+@router.post("/ratings", openapi_extra=needs("write", or_token=True) | write_options.openapi)
 async def post_ratings(call: Call, posted: Annotated[Batch[NewRating], Body()]) -> Written:
     """Stores one rating or an array of them, all or nothing. The next answer reflects them."""
-    return await call.service.rate(ratings.Batch.of(posted, write_options(call).restore))
+    restore = write_options(call).restore
+    if call.token:
+        await for_tokens.check_rows(call, call.token, posted, restore)
+    return await call.service.rate(ratings.Batch.of(posted, restore, call.checked_at))
 
 
 @router.get("/ratings", openapi_extra=needs("write"))

@@ -20,7 +20,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (serve.serve, serve.worker, serve.migrate, training.train, training.goal, lists.recommend):
+for command in (
+    serve.serve,
+    serve.worker,
+    serve.migrate,
+    training.train,
+    training.goal,
+    lists.recommend,
+    lists.similar,
+    lists.page,
+):
     app.command()(command)
 app.add_typer(files.commands)
 app.add_typer(training.models, name="models")

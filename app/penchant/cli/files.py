@@ -12,6 +12,7 @@ from typing import IO, Annotated, Any, Literal
 import typer
 
 from penchant import settings
+from penchant.cli import lists
 from penchant.cli.common import AsJson, database, database_with_versions, printable, progress_bar
 from penchant.cli.training import show_leaderboard
 from penchant.errors import Invalid
@@ -89,9 +90,12 @@ def export(
     ],
     file: Annotated[Path, typer.Argument(help="Ending in .csv, .jsonl or .parquet, and perhaps .gz.")] = STANDARD,
     form: Annotated[Format | None, typer.Option("--format", help="Default: by the file's ending, or CSV.")] = None,
-    n: Annotated[int | None, typer.Option("-n", "--n", help="Recommendations: items for each user (10).")] = None,
-    where: Annotated[list[str] | None, typer.Option(help="Recommendations: such as genre:Comedy. Repeatable.")] = None,
-    version: Annotated[int | None, typer.Option(help="Recommendations: a kept version, not the live one.")] = None,
+    n: lists.Count = None,
+    where: lists.Where = None,
+    pin: lists.Pin = None,
+    max_per: lists.MaxPer = None,
+    fields: lists.Fields = None,
+    version: lists.KeptVersion = None,
 ) -> None:
     """Write the data, or every user's top items, to a file. `import` reads the data back without loss."""
     from penchant.files import exporting
@@ -100,9 +104,9 @@ def export(
     form = form or ("csv" if file == STANDARD else ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix))
     if form is None:
         raise Invalid(f"{file.name} does not end in {', '.join(ENDINGS)}; rename it, or pass --format")
-    given = {name: value for name, value in {"n": n, "where": where, "version": version}.items() if value is not None}
+    given = lists.given(n=n, where=where, pin=pin, max_per=max_per, fields=fields, version=version)
     if given and what != "recommendations":
-        raise Invalid(f"--{next(iter(given))} is for recommendations")
+        raise Invalid(f"--{next(iter(given)).replace('_', '-')} is for recommendations")
     if what == "recommendations":
         query = RecommendationsExport.model_validate(given | {"format": form})
         uncached = settings.load().model_copy(update={"cache_megabytes": 0})  # each user comes up once

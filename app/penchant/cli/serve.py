@@ -111,6 +111,7 @@ def _prepare_demo(folder: str) -> None:
     db.write(jobs.submit_if_idle)
     with logs.compiling("training"):
         run_next(settings.load(), db)
+    demo.add_new_films(db)
     db.close()
 
 

@@ -82,7 +82,7 @@ def show_item(call: Call, id: Id) -> Response:
         mean=np.average(list(counts), weights=list(counts.values())) if total else None,
         scale=ctx.state,
         shown=ctx.served.version,
-        neighbours=described(call.db, [dict(entry) for entry in answers.similar(ctx, id, ListOptions()).items]),
+        neighbours=described(call.db, answers.similar(ctx, id, ListOptions())["items"]),
     )
 
 

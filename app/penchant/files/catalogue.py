@@ -33,6 +33,12 @@ def check(staged: StagedFile, embedding_length: int | None) -> Spool:
     for field in "title", "description":
         if text := staged.fields.get(field):
             values[field] = staged.verbatim(text).fill_null(pl.when(text.cell.str.contains(r"^-?\d")).then(text.cell))
+    if (text := staged.fields.get("description")) and table.typed:  # Amazon's is a list of paragraphs
+        is_nested = text.cell.str.contains(r"^[\[{]")
+        values["description"] = (
+            pl.when(is_nested).then(text.cell.map_elements(_paragraphs, pl.String)).otherwise(values["description"])
+        )
+        checks.append((is_nested & pl.col("description").is_null(), text, "is neither text nor a list of texts"))
     if embedding := staged.fields.get("embedding"):
         values["embedding"], faults = vectors.read(embedding, embedding_length)
         checks += [(bad, embedding, why) for bad, why in faults]
@@ -88,6 +94,11 @@ def refuse_mass_change(db: Database, staged: StagedFile, checked: Spool) -> None
             f"the file would change the {field} of {changed:,} of the {compared:,} stored {kind} that it names, so it"
             f" may not be a list of {kind}, and nothing was stored. Check --kind, or else pass --overwrite"
         )
+
+
+def _paragraphs(cell: str) -> str | None:
+    parts: list[Any] = from_json(cell) if cell.startswith("[") else [None]
+    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else None
 
 
 def _encode(posted: dict[str, Any]) -> str:

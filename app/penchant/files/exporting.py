@@ -143,10 +143,14 @@ def _catalogue(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
 def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
     for group in _user_groups(lambda after: service.db.peek(bulk.page, "users", ["ratings"], after), query.n):
         ctx = service.context(group, query)
-        version = ctx.served.version
+        version, lists = ctx.served.version, answers.recommend_each(ctx, group, query)
         rows = [
             (user, rank, *_LISTED(entry), version)
-            for user, entries in zip(group, answers.recommend_each(ctx, group, query), strict=True)
+            for user, entries in zip(group, lists, strict=True)
             for rank, entry in enumerate(entries, query.offset + 1)
         ]
-        yield _frame("recommendations", rows)
+        frame = _frame("recommendations", rows)
+        if query.fields:
+            features = [json.dumps(entry["features"], ensure_ascii=False) for entries in lists for entry in entries]
+            frame = frame.with_columns(features=pl.Series(features, dtype=pl.String))
+        yield frame

@@ -37,7 +37,7 @@ class StagedFile:
         self.kind, self.options, self.scratch, self._progress = kind, options, scratch, progress
         self.table = table = reading.read(file, kind, options, scratch)
         layout = Layout(table, kind, options)
-        extras = [Feature(column, options.decimal, layout.holds_lists.get(column)) for column in layout.extras]
+        extras = [Feature(column, options, layout.holds_lists.get(column), kind == "items") for column in layout.extras]
         self.fields, self.extras = layout.fields, {extra.column.name: extra for extra in extras}
         self.unused = layout.unused
         left_out = sorted(self.unused + layout.skipped, key=lambda column: column.position)

@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 from fastapi import Request
 
 from penchant.errors import Forbidden, Unauthorized
+from penchant.http.tokens import PREFIX, RateLimit, Token
 from penchant.schemas.keys import Scope
 from penchant.serving.batcher import Batcher
 from penchant.settings import Settings
-from penchant.store import keys
+from penchant.store import deletions, keys
 from penchant.store.database import Database
 
 _RANK = {scope: rank for rank, scope in enumerate(get_args(Scope))}
@@ -45,6 +46,11 @@ def header(request: Request, name: bytes) -> str:
     return ""
 
 
+def bearer(request: Request) -> str:
+    scheme, _, key = header(request, b"authorization").partition(" ")
+    return key.strip() if scheme.lower() == "bearer" else ""
+
+
 def require(held: Scope, needed: Scope) -> None:
     if _RANK[held] < _RANK[needed]:
         raise Forbidden(f"this needs a key with the scope `{needed}`, and the key sent has `{held}`")
@@ -53,20 +59,20 @@ def require(held: Scope, needed: Scope) -> None:
 class Access:
     def __init__(self, settings: Settings, db: Database) -> None:
         self._db = db
-        self._admin = settings.admin_key and keys.digest(settings.admin_key.get_secret_value())
-        self._keyring, self._trusted_until = keys.Keyring(True, {}), -math.inf
+        self._admin = keys.digest(settings.admin_key.get_secret_value()) if settings.admin_key else None
+        self._keyring, self._trusted_until = keys.Keyring(True, {}, ""), -math.inf
         self._rereads = Batcher(self._reread)
+        self.rate_limit, self._departures = RateLimit(), Batcher(self._departed)
 
     async def scope_of(self, request: Request, sent: str | None = None) -> Scope:
         """What the request may do, by the key whose digest is given, or else by its Authorization header."""
         if sent is None:
-            scheme, _, key = header(request, b"authorization").partition(" ")
-            sent = keys.digest(key.strip()) if scheme.lower() == "bearer" else ""
+            sent = keys.digest(key) if (key := bearer(request)) else ""
         if self._admin and hmac.compare_digest(sent, self._admin):  # with no query, so /metrics works in an outage
             return "admin"
         if time.monotonic() >= self._trusted_until:
             await self._rereads.submit(None)
-        if not (self._admin or self._keyring.ever_used):
+        if self._is_open:
             self._require_direct(request)
             return "admin"
         if not sent:
@@ -75,6 +81,41 @@ class Access:
             if hmac.compare_digest(sent, digest):
                 return scope
         raise Unauthorized("the key is unknown or revoked")
+
+    def is_token(self, sent: str) -> bool:
+        return sent.startswith(PREFIX) and keys.digest(sent) != self._admin
+
+    async def issue(self, request: Request, token: Token) -> str:
+        """Signs it with the request's own key."""
+        await self._rereads.submit(None)
+        return token.signed(self._keyring.salt + ("" if self._is_open else keys.digest(bearer(request))))
+
+    async def verify(self, sent: str) -> Token:
+        """It counts against the user's rate."""
+        if time.monotonic() >= self._trusted_until:
+            await self._rereads.submit(None)
+        issuers = (
+            [""]
+            if self._is_open
+            else [
+                *filter(None, [self._admin]),
+                *(key for key, scope in self._keyring.scopes.items() if scope != "read"),
+            ]
+        )
+        token = Token.verified(sent, (self._keyring.salt + issuer for issuer in issuers))
+        self.rate_limit.charge(token.user, 1)
+        return token
+
+    async def require_user(self, token: Token) -> None:
+        if await self._departures.submit(token):
+            raise Unauthorized("the token's user has been deleted, or merged into another")
+
+    @property
+    def _is_open(self) -> bool:
+        return not (self._admin or self._keyring.ever_used)
+
+    def _departed(self, tokens: list[Token]) -> list[bool]:
+        return self._db.peek(deletions.departed, [one.user for one in tokens], [one.issued_at for one in tokens])
 
     def _reread(self, requests: list[None]) -> list[None]:
         started = time.monotonic()

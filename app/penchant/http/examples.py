@@ -10,6 +10,7 @@ _RATING = {"user": "ada", "item": "alien", "rating": 5, "timestamp": _AT, "conte
 _EVENT = {"user": "ada", "item": "dune", "type": "purchase", "timestamp": _AT, "value": 9.99, "list_id": None}
 _PREDICTION = {"user": "ada", "item": "dune", "rating": 4.2, "low": 3, "high": 5, "source": "personal"}
 _ENTRY = {"item": "dune", "title": "Dune", "score": 0.41, "rating": 4.2, "source": "personal"}
+_LIST: dict[str, Any] = {"user": "ada", "model_version": 3, "items": [_ENTRY], "next_cursor": None}
 _KEY = {"id": 1, "name": "storefront", "scope": "read", "created_at": _AT, "revoked_at": None}
 _SCALE = {"rating_min": 1, "rating_max": 5}
 _JOB = {
@@ -53,7 +54,9 @@ ANSWERS: dict[str, Any] = {
     "Users": {"users": [_USER], "next_cursor": None},
     "OnePrediction": _PREDICTION | {"model_version": 3},
     "Predictions": {"model_version": 3, "predictions": [_PREDICTION]},
-    "Recommendations": {"user": "ada", "model_version": 3, "items": [_ENTRY]},
+    "Recommendations": _LIST,
+    "PageAnswer": {"rows": [_LIST, _LIST | {"items": [], "because": {"item": "alien", "title": "Alien", "rating": 5}}]},
+    "NewToken": {"token": "pt_…", "user": "ada", "expires_at": _AT},
     "Neighbours": {"item": "alien", "model_version": 3, "items": [_ENTRY]},
     "Job": _JOB,
     "Jobs": {"jobs": [_JOB]},

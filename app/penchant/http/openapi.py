@@ -22,7 +22,9 @@ def _complete(operation: dict[str, Any]) -> None:
     """The first sentence of a route's docstring is its summary."""
     summary, _, rest = operation["description"].partition(". ")
     operation["summary"] = summary.removesuffix(".")
-    operation["description"] = f"{rest}\n\nScope needed: {operation['x-scope']}.".strip()
+    operation["description"] = (
+        f"{rest}\n\nScope needed: {operation['x-scope']}{', or a token' * operation['x-token']}.".strip()
+    )
     answers = operation["responses"]
     answers.pop("422", None)
     for answer in answers.values():

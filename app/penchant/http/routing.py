@@ -5,6 +5,7 @@ import io
 import json
 import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from operator import itemgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -12,9 +13,10 @@ from fastapi.routing import APIRoute
 from pydantic import AfterValidator
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from penchant import limits
-from penchant.errors import Busy, Invalid, TooLarge, UnsupportedType
-from penchant.http.access import Access, header, require
+from penchant import clock, limits
+from penchant.errors import Busy, Forbidden, Invalid, TooLarge, UnsupportedType
+from penchant.http.access import Access, bearer, header, require
+from penchant.http.tokens import Token
 from penchant.schemas.fields import check_id
 from penchant.schemas.keys import Scope
 from penchant.serving.service import Service
@@ -41,6 +43,8 @@ class Call(Request):
     """A request, with the parts of the application that routes use."""
 
     key_scope: Scope
+    token: Token | None = None
+    checked_at: int | None = None  # when its user was last seen to exist. A later deletion covers rows of that time
     body_limit = limits.BODY_BYTES
     held = 0  # bytes of the body that are in memory
     _parsed: Any = None
@@ -115,7 +119,8 @@ class Call(Request):
 
     def _check_size(self, size: int) -> None:
         if size > self.body_limit:
-            raise TooLarge(f"the body is larger than the limit of {self.body_limit // 2**20} MiB")
+            limit = f"{self.body_limit // 2**10} KiB for a token" if self.token else f"{self.body_limit // 2**20} MiB"
+            raise TooLarge(f"the body is larger than the limit of {limit}")
 
 
 def _bounded(fields: dict[str, Any]) -> dict[str, Any]:
@@ -125,15 +130,15 @@ def _bounded(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def needs(scope: Scope | Literal["nothing"]) -> dict[str, Any]:
-    """A route's `openapi_extra`. The route enforces the scope that it documents."""
-    return {"x-scope": scope, "security": [] if scope == "nothing" else [{"key": []}]}
+def needs(scope: Scope | Literal["nothing"], *, or_token: bool = False) -> dict[str, Any]:
+    """A route's `openapi_extra`. The route enforces the scope that it documents. `api/for_tokens.py` limits a token."""
+    return {"x-scope": scope, "x-token": or_token, "security": [] if scope == "nothing" else [{"key": []}]}
 
 
 class Route(APIRoute):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self._needed = (self.openapi_extra or {})["x-scope"]
+        self._needed, self._takes_token = itemgetter("x-scope", "x-token")(self.openapi_extra or {})
         takes_query = self.dependant.query_params or "parameters" in (self.openapi_extra or {})
         self._body_only = self.body_field is not None and not takes_query
 
@@ -152,12 +157,21 @@ class Route(APIRoute):
             raise Busy(f"{limits.WAITING_REQUESTS} requests are waiting already, which is the limit")
         _waiting.add(call)
         try:
-            call.key_scope = await call.access.scope_of(call)
-            require(call.key_scope, self._needed)
+            if call.access.is_token(sent := bearer(call)):
+                call.token, call.key_scope = await call.access.verify(sent), "read"
+                call.body_limit = limits.TOKEN_BODY_BYTES
+                if not self._takes_token:
+                    raise Forbidden("a token can only ask for its user's lists, and post their events and ratings")
+            else:
+                call.key_scope = await call.access.scope_of(call)
+                require(call.key_scope, self._needed)
             if self._body_only and call.scope["query_string"]:  # or an option put there would silently do nothing
                 raise Invalid("query: this route takes its options in the JSON body, and none in the URL")
             if self.body_field:
                 await call.json()
+            if call.token:
+                call.checked_at = clock.now()
+                await call.access.require_user(call.token)
             return await handle(call)
         finally:
             _waiting.remove(call)

@@ -124,3 +124,4 @@ class RecommendationsExport(ExportQuery, RecommendQuery):
     explain: Annotated[Literal[False], BeforeValidator(lambda given: given not in (False, "false"))] = Field(
         False, description="A row has no place for reasons."
     )
+    cursor: None = Field(None, description="A cursor belongs to one user's list.")

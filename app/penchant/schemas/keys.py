@@ -1,10 +1,11 @@
-"""API keys."""
+"""API keys, and tokens for browsers."""
 
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from penchant.schemas.fields import Input, Text
+from penchant import limits
+from penchant.schemas.fields import Id, Input, Text
 from penchant.schemas.training import Instant
 
 Scope = Literal["read", "write", "admin"]
@@ -29,3 +30,14 @@ class NewKey(Key):
 
 class Keys(BaseModel):
     keys: list[Key]
+
+
+class TokenRequest(Input):
+    user: Id = Field(examples=["ada"])
+    seconds: int = Field(3600, ge=1, le=limits.TOKEN_SECONDS)
+
+
+class NewToken(BaseModel):
+    token: str
+    user: str
+    expires_at: Instant

@@ -1,17 +1,19 @@
 """Requests for predictions and lists, and their answers."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool, model_validator
 
 from penchant import limits
 from penchant.schemas.events import EventType
-from penchant.schemas.fields import Context, Features, Id, Input, Number, Serial
-from penchant.schemas.filters import Boost, Where, WhereTerms
+from penchant.schemas.fields import Context, Features, FeatureValue, Id, Input, Number, Serial
+from penchant.schemas.filters import Boost, Where, WhereTerms, listed
 from penchant.schemas.ratings import Pair
+from penchant.schemas.rules import Caps, CapTerms, Names, NameTerms, Pins, PinTerms
 from penchant_models.config import Algorithm, Order, Window
 
-Source = Literal["personal", "features", "popular", "explore"]
+Source = Literal["personal", "features", "popular", "explore", "pinned"]
 Ids = Annotated[list[Id], Field(max_length=limits.BATCH, fail_fast=True)]
 
 
@@ -64,6 +66,16 @@ class ListOptions(ModelChoice):
     offset: int = Field(0, ge=0, le=limits.LIST_OFFSET)
     exclude: Ids = Field(default_factory=list)
     where: Where = Field(default_factory=dict)
+    pin: Pins = Field(default_factory=list)
+    max_per: Caps = Field(default_factory=dict, description="By feature: how many items may share one value of it.")
+    fields: Names = Field(default_factory=list, description="The features to give with each item.")
+    cursor: str | None = Field(None, max_length=limits.URL_BYTES, description="The `next_cursor` of the page before.")
+
+    @model_validator(mode="after")
+    def _one_way_to_page(self) -> Self:
+        if self.cursor and self.offset:
+            raise ValueError("`cursor` cannot be combined with `offset`")
+        return self
 
 
 class RankingOptions(ListOptions):
@@ -79,12 +91,24 @@ class RankingOptions(ListOptions):
     @property
     def is_plain(self) -> bool:
         """Whether it asks for a first page by score alone."""
-        rules = self.where or self.offset or self.diversity or self.explore or self.explain
+        rules = any(
+            (self.where, self.offset, self.cursor, self.pin, self.max_per, self.diversity, self.explore, self.explain)
+        )
         return self.order == "score" and self.min_rating is None and not rules
 
 
 class ListQuery(ListOptions):
     where: WhereTerms = Field(default_factory=dict, description="`genre:Comedy`, `genre!=Horror` or `year>=1990`.")
+    pin: PinTerms = Field(default_factory=list, description="`ITEM:POSITION`.")
+    max_per: CapTerms = Field(default_factory=dict, description="`brand:2`.")
+    fields: NameTerms = Field(default_factory=list, description="`price,image`.")
+
+
+By = Annotated[EventType | None, Field(description="A type of event, such as `purchase`, or `content`.")]
+
+
+class SimilarQuery(ListQuery):
+    by: By = None
 
 
 class RecommendQuery(ListQuery, RankingOptions):
@@ -122,12 +146,21 @@ class OnboardRequest(ListOptions, WhatIf):
     pass
 
 
-class RecommendRequest(RankingOptions, WhatIf):
-    users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
-    group: Literal["average", "least_misery"] = "average"
+class BodyOptions(RankingOptions):
+    """With those that no query can spell."""
+
     context: Context = Field(default_factory=dict)
     candidates: Ids | None = None
     boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS, fail_fast=True)
+
+    def check_similar(self, asked: str) -> None:
+        if self.order != "score" or self.explain:
+            raise ValueError(f"{asked} cannot be combined with `{'explain' if self.explain else 'order'}`")
+
+
+class RecommendRequest(BodyOptions, WhatIf):
+    users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
+    group: Literal["average", "least_misery"] = "average"
 
     @model_validator(mode="after")
     def _one_audience(self) -> Self:
@@ -136,11 +169,60 @@ class RecommendRequest(RankingOptions, WhatIf):
         return self
 
 
-class Reason(BaseModel):
+Cart = Annotated[list[Id], Field(min_length=1, max_length=limits.CART, fail_fast=True)]
+
+
+class SimilarRequest(BodyOptions, WhatIf):
+    items: Cart = Field(examples=[["alien"]])
+    by: By = None
+
+    @model_validator(mode="after")
+    def _by_similarity(self) -> Self:
+        self.check_similar("`items`")
+        return self
+
+
+class Row(BodyOptions):
+    similar_to: Annotated[Cart, BeforeValidator(listed, json_schema_input_type=str | int | list[str | int])] | None = (
+        None
+    )
+    because: bool = Field(False, description="What goes with an item that the user has liked, which the answer names.")
+    by: By = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.version or self.algorithm:
+            raise ValueError("`version` and `algorithm` are for the whole page, and not for a row")
+        if self.similar_to and self.because:
+            raise ValueError("`similar_to` cannot be combined with `because`")
+        if self.similar_to or self.because:
+            self.check_similar("`because`" if self.because else "`similar_to`")
+        elif self.by:
+            raise ValueError("`by` needs `similar_to` or `because`")
+        return self
+
+
+class PageRequest(ModelChoice, WhatIf):
+    rows: list[Row] = Field(
+        min_length=1, max_length=limits.PAGE_ROWS, fail_fast=True, examples=[[{}, {"because": True}]]
+    )
+
+    @model_validator(mode="after")
+    def _pinned_once(self) -> Self:
+        pinned = Counter(pin.item for row in self.rows for pin in row.pin)
+        if pinned.total() > len(pinned):
+            raise ValueError(f"`pin`: the item {pinned.most_common(1)[0][0]!r} is pinned in two rows")
+        return self
+
+
+class Liked(BaseModel):
     item: str
     title: str | None
     rating: float | None = Field(description="The user's rating of it, if they gave one.")
     type: str | None = Field(None, description="Or else the type of their event on it.")
+
+
+class Reason(Liked):
     weight: float = Field(description="How far the score would drop without their actions on it.")
     content: bool = Field(False, description="Whether the link is the two items' content, more than their users.")
 
@@ -151,6 +233,7 @@ class Entry(BaseModel):
     score: float
     rating: float | None = Field(description="The predicted rating; null without a rating model.")
     source: Source
+    features: dict[str, FeatureValue] | None = Field(None, exclude_if=lambda features: features is None)
     because: list[Reason] | None = Field(None, exclude_if=lambda reasons: reasons is None)
 
 
@@ -158,9 +241,19 @@ class Recommendations(BaseModel):
     user: str | None
     model_version: int | None
     items: list[Entry]
+    next_cursor: str | None = Field(None, description="Null once the list has run out.")
+
+
+class RowAnswer(Recommendations):
+    because: Liked | None = Field(None, description="In a `because` row: the item, or null if the user has none.")
+
+
+class PageAnswer(BaseModel):
+    rows: list[RowAnswer]
 
 
 class Neighbours(BaseModel):
     item: str
     model_version: int | None
     items: list[Entry]
+    next_cursor: str | None = None

@@ -59,20 +59,25 @@ class Catalogue:
     def is_indexed(self, names: Iterable[str]) -> bool:
         return self._complete.issuperset(names)
 
-    def matches(self, name: str, condition: Condition) -> Matches:
-        if name not in self.names:
-            raise Invalid(f"where: no item has ever had a feature named {name!r}")
+    def check_names(self, option: str, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                raise Invalid(f"{option}: no item has ever had a feature named {name!r}")
+
+    def matches(self, name: str, condition: Condition, now: float = 0) -> Matches:
+        self.check_names("where", [name])
         if name not in self._complete:
             with self._indexing:
                 self._index(name)
         with self._lock:
-            return self._indexes[name].matches(condition)
+            self._indexes[name].check_dates(condition)
+            return self._indexes[name].matches(condition, now)
 
     def _index(self, name: str) -> None:
         """A part at a time. Edits in between reach the index too, and adding an item twice does no harm."""
         with self._lock:
             index, keys = (
-                self._indexes.setdefault(name, FeatureIndex()),
+                self._indexes.setdefault(name, FeatureIndex(name)),
                 [] if name in self._complete else list(self.by_key),
             )
         for start in range(0, len(keys), INDEXED_AT_ONCE):

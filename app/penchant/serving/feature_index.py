@@ -2,17 +2,20 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from penchant.errors import Invalid
 from penchant.schemas.fields import FeatureValue, ScalarValue
-from penchant.schemas.filters import Condition
-from penchant_models.data import Indices
+from penchant.schemas.filters import Condition, bound_seconds, iso_seconds
+from penchant_models.data import Indices, Mask
 
+MILLISECONDS_FROM = 2e10  # a larger Unix time is in milliseconds, as for timestamps
+EARLIEST_SECONDS = 1e8  # 1973; a feature whose numbers are all smaller holds years, prices or the like
 _BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 
 
@@ -30,29 +33,44 @@ def _token(value: ScalarValue) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def tokens_of(value: FeatureValue) -> set[str]:
+    return set(map(_token, value)) if isinstance(value, list) else {_token(value)}
+
+
 class FeatureIndex:
     """The keys of the items that have one feature, by its values."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._holders: defaultdict[str, set[int]] = defaultdict(set)
-        self._numbers = np.empty(0)  # by key; NaN for an item that has none
+        self._numbers = np.empty((2, 0))  # by key: the number, and the Unix time; NaN for an item that has none
 
     def add(self, key: int, value: FeatureValue) -> None:
-        for member in value if isinstance(value, list) else [value]:
-            self._holders[_token(member)].add(key)
-        if not isinstance(value, list | bool):
+        for token in tokens_of(value):
+            self._holders[token].add(key)
+        if isinstance(value, str) and (seconds := iso_seconds(value)) is not None:
+            self._set(key, np.nan, seconds)
+        elif not isinstance(value, list | bool):
             with suppress(ValueError):
-                self._set_number(key, float(value))
+                self._set(key, number := float(value), number / 1000 if abs(number) > MILLISECONDS_FROM else number)
 
     def discard(self, key: int, value: FeatureValue) -> None:
-        for member in value if isinstance(value, list) else [value]:
-            self._holders[_token(member)].discard(key)
-        self._numbers[key : key + 1] = np.nan
+        for token in tokens_of(value):
+            self._holders[token].discard(key)
+        self._numbers[:, key : key + 1] = np.nan
 
-    def matches(self, condition: Condition) -> Matches:
+    def check_dates(self, condition: Condition) -> None:
+        if condition.has_dates and not (np.abs(self._numbers[1]) > EARLIEST_SECONDS).any():
+            others = (token for token, keys in self._holders.items() if keys and iso_seconds(token) is None)
+            if example := next(others, None):
+                cause = f"has values such as {example[:40]!r}, and no ISO 8601 date or Unix time"
+                raise Invalid(f"where: the feature {self._name!r} {cause} to compare with a date")
+
+    def matches(self, condition: Condition, now: float) -> Matches:
         required = [] if condition.any_of is None else [self._holding(condition.any_of)]
-        if bounds := condition.model_dump(include=set(_BOUNDS), exclude_none=True):
-            required.append(self._within(bounds))
+        if bounds := condition.bounds:
+            met = np.logical_and.reduce([self._meeting(sign, bound, now) for sign, bound in bounds.items()])
+            required.append(np.flatnonzero(met).astype(np.int32))
         return Matches(required, self._holding(condition.none_of or []))
 
     def _holding(self, values: Iterable[ScalarValue]) -> Indices:
@@ -60,11 +78,15 @@ class FeatureIndex:
         holders = (self._holders.get(token, ()) for token in set(map(_token, values)))
         return np.fromiter(chain.from_iterable(holders), np.int32)
 
-    def _within(self, bounds: Mapping[str, float]) -> Indices:
-        met = np.logical_and.reduce([_BOUNDS[sign](self._numbers, bound) for sign, bound in bounds.items()])
-        return np.flatnonzero(met).astype(np.int32)
+    def _meeting(self, sign: str, bound: float | str, now: float) -> Mask:
+        """A date without a time stands for its whole day."""
+        if not isinstance(bound, str):
+            return np.asarray(_BOUNDS[sign](self._numbers[0], bound))
+        is_day = len(bound) == len("2000-01-01") and bound[0].isdigit()
+        limit = (bound_seconds(bound, now) or 0) + (86_400 - 1e-6 if is_day and sign in ("lte", "gt") else 0)
+        return np.asarray(_BOUNDS[sign](self._numbers[1], limit))
 
-    def _set_number(self, key: int, number: float) -> None:
-        if key >= len(self._numbers):
-            self._numbers = np.append(self._numbers, np.full(key + key // 4 + 1 - len(self._numbers), np.nan))
-        self._numbers[key] = number
+    def _set(self, key: int, number: float, seconds: float) -> None:
+        if key >= (size := self._numbers.shape[1]):
+            self._numbers = np.pad(self._numbers, ((0, 0), (0, key + key // 4 + 1 - size)), constant_values=np.nan)
+        self._numbers[0, key], self._numbers[1, key] = number, seconds

@@ -183,7 +183,9 @@ class ModelRegistry:
             self._loaded[published.artifact] = served
             self._popular = None
             log.info("loaded version %d", published.version)
-        return self._loaded[published.artifact]
+        elif (served := self._loaded[published.artifact].newest()) is not self._loaded[published.artifact]:
+            self._loaded[published.artifact] = served
+        return served
 
     def _before_any_model(self, now: State) -> ServedModel:
         scale = Scale(now.rating_min, now.rating_max)
@@ -204,4 +206,5 @@ class ModelRegistry:
             self._popular_for, self._popular_from = stamp, (counted, scale)
             taken = time.monotonic() - started
             self._rescan_at = started + (taken / SCAN_SHARE if taken > QUICK_SCAN_SECONDS else 0)
+        self._popular = self._popular.newest()
         return self._popular

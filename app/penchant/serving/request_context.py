@@ -27,6 +27,7 @@ class RequestContext(NamedTuple):
     recommender: Recommender
     histories: Mapping[str, History]
     cache: UserCache
+    for_token: bool = False  # whether hidden items must stay unseen
 
     def history(self, user: str | None) -> History:
         return self.histories.get(user or "", histories.NOBODY)

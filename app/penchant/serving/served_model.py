@@ -82,17 +82,23 @@ class ServedModel:
     def after(self, touched: Collection[int]) -> ServedModel:
         """This model or one with more room, once it has followed the catalogue's changes to these keys.
 
-        When half the room is used, the next one is built in a thread of its own.
+        When half the room is used, or the content has outgrown its sample, the next one is built. For a large catalogue
+        that is done in a thread of its own.
         """
-        followed, successor = self.follow(touched), self._successor
-        if successor:
-            successor.touched.update(touched)
-        if not followed or (successor and successor.is_done()):
-            return ((successor and successor.result()) or self.afresh(self.catalogue))._with_trends_of(self)
+        followed, content = self.follow(touched), self.recommender.ranker.content
+        if self._successor:
+            self._successor.touched.update(touched)
         free = self.recommender.ranker.size - len(self.recommender.items)
-        if not successor and (2 * free < self._spare or 2 * self.recommender.ranker.content.room() < self._room):
+        is_worn = 2 * free < self._spare or 2 * content.room() < self._room or content.is_outgrown()
+        if not followed or (is_worn and not self.catalogue.is_large):
+            return self._succeeded()
+        if is_worn and not self._successor:
             self._successor = Building(self.published, lambda: self._trained, self.catalogue)
         return self
+
+    def newest(self) -> ServedModel:
+        """This model, or the next one if that is ready."""
+        return self._succeeded() if self._successor and self._successor.is_done() else self
 
     def count(self, cursor: feed.Cursor, actions: NDArray[Any]) -> None:
         """Moves the trends on by rows of the feed. A poor rating does not count."""
@@ -125,8 +131,14 @@ class ServedModel:
         positions[self.keys[positions] == 0] = -1
         return positions
 
+    def entries(self, positions: Indices) -> list[CatalogueItem | None]:
+        return [self._entries[at] if at >= 0 else None for at in positions.tolist()]
+
     def titles(self, positions: Indices) -> list[str | None]:
-        return [entry.title if at >= 0 and (entry := self._entries[at]) else None for at in positions.tolist()]
+        return [entry and entry.title for entry in self.entries(positions)]
+
+    def is_visible(self, positions: Indices) -> Mask:
+        return np.asarray((positions >= 0) & self._visible[positions])
 
     def allowed(self, where: Where) -> Mask:
         """The items that a list may hold."""
@@ -195,6 +207,9 @@ class ServedModel:
             self._positions = np.pad(self._positions, (0, needed + self._spare), constant_values=-1)
         self.keys[edit.positions], self._positions[keys] = keys, edit.positions
         self._visible[edit.positions] = [not entry.hidden for entry in edit.entries]
+
+    def _succeeded(self) -> ServedModel:
+        return ((self._successor and self._successor.result()) or self.afresh(self.catalogue))._with_trends_of(self)
 
     def _with_trends_of(self, earlier: ServedModel) -> Self:
         moves = self.positions(earlier.keys[:-1])

@@ -13,7 +13,7 @@ from penchant import metrics
 from penchant.artifacts import open_artifacts
 from penchant.errors import Invalid, PenchantError
 from penchant.schemas.fields import Written
-from penchant.schemas.serving import ListOptions, ModelChoice, RankingOptions, RecommendRequest
+from penchant.schemas.serving import BodyOptions, ListOptions, ModelChoice, PageRequest, RankingOptions, SimilarRequest
 from penchant.serving import answers
 from penchant.serving.batcher import Batcher
 from penchant.serving.registry import ModelRegistry
@@ -46,6 +46,7 @@ class Service:
         self._lists = Batcher(self._shared_lists)
         self._writes = Batcher(self._commit_together)
         self._event_writes = Batcher[events.Batch, Written](lambda batches: db.write(events.write, batches))
+        self._types: set[str] = set()
         self._slow = ThreadPoolExecutor(SLOW_THREADS)
 
     def context(self, users: Collection[str], choice: ModelChoice) -> RequestContext:
@@ -75,6 +76,12 @@ class Service:
         return await self.answer(
             [user], options, lambda ctx: answers.recommend_json(ctx, [user], options, query_string)[0], slow=True
         )
+
+    async def unknown_types(self, names: Collection[str]) -> set[str]:
+        """Those that no event has ever had."""
+        if not self._types.issuperset(names):
+            self._types = set(await asyncio.to_thread(self.db.peek, events.types))
+        return set(names) - self._types
 
     async def rate(self, batch: ratings.Batch) -> Written:
         return _counted(metrics.RATINGS, await self._writes.submit(batch))
@@ -132,10 +139,11 @@ def _may_share(choice: ModelChoice, slow: bool) -> bool:
 
 
 def _is_heavy(ctx: RequestContext, options: ModelChoice) -> bool:
-    """Whether it passes over a large catalogue: for similar items, `order=rating`, boosts or a first filter."""
+    """Whether it passes over a large catalogue: as pages, similar items, caps, boosts and a first filter may."""
     catalogue = ctx.served.catalogue
-    if not catalogue.is_large or not isinstance(options, ListOptions):
+    if not catalogue.is_large or not isinstance(options, ListOptions | PageRequest):
         return False
-    if not isinstance(options, RankingOptions) or (isinstance(options, RecommendRequest) and options.boost):
+    if not isinstance(options, RankingOptions) or isinstance(options, SimilarRequest) or options.max_per:
         return True
-    return options.order == "rating" or not catalogue.is_indexed(options.where)
+    is_boosted = isinstance(options, BodyOptions) and bool(options.boost)
+    return is_boosted or options.order in ("rating", "newest") or not catalogue.is_indexed(options.where)

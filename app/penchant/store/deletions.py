@@ -12,11 +12,12 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from penchant import clock
 from penchant.schemas.events import DISMISS
 from penchant.store import tables
-from penchant.store.sql import among
+from penchant.store.sql import Prepared, among
 from penchant.store.tables import deletions, event_types, events, merges, state
 from penchant_models.data.actions import DAY
 
 WHOLE = 0
+_LAST = Prepared(select(state.c.deleted_at))
 Pairs = set[tuple[str, str]]  # of a user and an item
 Parts = Callable[[int], Iterable[str]]  # for a row, the names of the deletions within its user that would cover it
 
@@ -98,6 +99,15 @@ def covered(
     for key in {key for _, key in hits}:
         _forget(conn, *key)
     return set()
+
+
+def departed(conn: Connection, users: Sequence[str], times: Sequence[int]) -> list[bool]:
+    """Whether each user has been deleted or merged since that time."""
+    ((last,),) = _LAST(conn)
+    if last is None or last < min(times):
+        return [False] * len(users)
+    gone, merged = covered(conn, users, (), times, restore=False), _merges(conn, set(users))
+    return [row in gone or any(times[row] <= at for at, _ in merged.get(user, ())) for row, user in enumerate(users)]
 
 
 def redone(conn: Connection, last: int | None, users: Sequence[str], items: Sequence[str], parts: Parts) -> Pairs:

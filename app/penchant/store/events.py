@@ -61,9 +61,9 @@ class Batch(NamedTuple):
     restore: bool = False  # whether to undo the deletions that stand in their way
 
     @classmethod
-    def of(cls, posted: Sequence[NewEvent], restore: bool = False) -> Self:
+    def of(cls, posted: Sequence[NewEvent], restore: bool = False, now: int | None = None) -> Self:
         """Rows without a time are a microsecond apart, so that they keep their order and repeats count."""
-        now = clock.now()
+        now = now or clock.now()
         undated = range(now - len(posted) + 1, now + 1)
         return cls(
             [row.user for row in posted],

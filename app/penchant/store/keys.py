@@ -11,7 +11,7 @@ from penchant.errors import NotFound
 from penchant.schemas.keys import Key, KeyRequest, NewKey, Scope
 from penchant.store.database import Database
 from penchant.store.sql import Now
-from penchant.store.tables import keys
+from penchant.store.tables import keys, state
 
 # API processes trust what they read about keys for this long. A change waits as long before it is acknowledged, so it
 # holds everywhere from then on, and requests need no query of their own.
@@ -21,6 +21,7 @@ TRUSTED_SECONDS = 0.25
 class Keyring(NamedTuple):
     ever_used: bool
     scopes: dict[str, Scope]  # by digest
+    salt: str  # with a key's digest, the secret that signs its tokens
 
 
 def digest(key: str) -> str:
@@ -49,4 +50,8 @@ def every(conn: Connection) -> list[Key]:
 
 def keyring(conn: Connection) -> Keyring:
     rows = conn.execute(select(*keys.c["digest", "scope", "revoked_at"])).all()
-    return Keyring(bool(rows), {row.digest: row.scope for row in rows if row.revoked_at is None})
+    return Keyring(
+        bool(rows),
+        {row.digest: row.scope for row in rows if row.revoked_at is None},
+        conn.execute(select(state.c.salt)).scalar_one(),
+    )

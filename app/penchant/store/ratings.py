@@ -41,14 +41,14 @@ class Batch(NamedTuple):
     restore: bool = False  # whether to undo the deletions that stand in their way
 
     @classmethod
-    def of(cls, posted: Sequence[NewRating], restore: bool = False) -> Self:
+    def of(cls, posted: Sequence[NewRating], restore: bool = False, now: int | None = None) -> Self:
         return cls(
             [row.user for row in posted],
             [row.item for row in posted],
             [context_key(row.context or {}) for row in posted],
             [row.rating for row in posted],
             [clock.to_micros(row.timestamp) if row.timestamp else None for row in posted],
-            clock.now(),
+            now or clock.now(),
             restore,
         )
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from penchant_models.data import Csr, Floats, Indices
+from penchant_models.data import Csr, Floats, Indices, Longs
 from penchant_models.kernels.algebra import add, clear, dot
 from penchant_models.kernels.history import ALL, LANE_NAMES, LAST, RECENT, Profile
 from penchant_models.kernels.jit import inline, kernel
@@ -123,3 +123,21 @@ def products(table: Floats, vector: Floats, row: int, found: Floats) -> None:
     """found[j] = table[j] · vector[row]"""
     for at in range(len(found)):
         found[at] = dot(table, at, vector, row)
+
+
+@kernel
+def row_sums(sparse: Csr, rows: Longs, weights: Floats, slots: Indices) -> tuple[Indices, Floats]:
+    """The columns and values of the weighted sum of these rows. `slots` has a zero for each column, and is left so."""
+    (starts, columns, values), most, count = sparse, 0, 0
+    for row in rows:
+        most += starts[row + 1] - starts[row]
+    items, sums = np.empty(min(most, len(slots)), np.int32), np.zeros(min(most, len(slots)), np.float32)
+    for turn, row in enumerate(rows):
+        for at in range(starts[row], starts[row + 1]):
+            if slots[columns[at]] == 0:
+                items[count], count = columns[at], count + 1
+                slots[columns[at]] = count
+            sums[slots[columns[at]] - 1] += weights[turn] * values[at]
+    for item in items[:count]:
+        slots[item] = 0
+    return items[:count], sums[:count]

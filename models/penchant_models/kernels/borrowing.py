@@ -30,7 +30,7 @@ def _kernel(likeness: float) -> float:
 def solve(content: ContentArrays, item: int, everything: FilterArrays, nothing: Mask) -> None:
     """Fills in the neighbours of the item's row, the nearest first. Two threads that both do so write the same."""
     row, search = content.rows[IN_LISTS, item], Search(IN_LISTS, KNOWN, KNOWN, 16_000, 20_000, 2 * NEIGHBOURS, False)
-    items, likenesses = nearest_to(content, item, search, everything, nothing)
+    items, likenesses = nearest_to(content, np.full(1, item, np.int32), search, everything, nothing)
     ranks = np.empty(len(items), np.float32)
     for at, other in enumerate(items):
         ranks[at] = -likenesses[at] * fame(content, other) ** 0.25

@@ -101,9 +101,9 @@ def cosine(pool: Pool, content: ContentArrays, row: int, most: int) -> float:
 
 
 @kernel
-def cosines(content: ContentArrays, item: int, others: Indices) -> Floats:
-    """Of the items as they are now."""
-    pool = pooled(content, content.rows[NOW, item : item + 1], np.ones(1, np.float32))
+def cosines(content: ContentArrays, items: Indices, others: Indices) -> Floats:
+    """Of each of the others with the sum of the items, all as they are now."""
+    pool = pooled(content, content.rows[NOW][items], np.ones(len(items), np.float32))
     found = np.zeros(len(others), np.float32)
     for at in range(len(others) if pool.scale else 0):
         found[at] = cosine(pool, content, content.rows[NOW, others[at]], LONGEST_ROW)

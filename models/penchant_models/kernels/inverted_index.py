@@ -253,9 +253,9 @@ def nearest(lookup: Lookup) -> tuple[Indices, Floats]:
 
 @kernel
 def nearest_to(
-    content: ContentArrays, item: int, search: Search, item_filter: FilterArrays, taken: Mask
+    content: ContentArrays, items: Indices, search: Search, item_filter: FilterArrays, taken: Mask
 ) -> tuple[Indices, Floats]:
-    pool = pooled(content, content.rows[search.rows, item : item + 1], np.ones(1, np.float32))
+    pool = pooled(content, content.rows[search.rows][items], np.ones(len(items), np.float32))
     return nearest(Lookup(content, pool, search, item_filter, taken))
 
 

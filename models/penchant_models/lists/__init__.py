@@ -1,5 +1,5 @@
-"""What a user is shown: top-N lists, their reasons, similar items and onboarding questions."""
+"""What a user is shown: top-N lists, their rules and reasons, similar items and onboarding questions."""
 
-from penchant_models.ranking import Query
+from penchant_models.ranking.query import Cap, Like, Query
 
-__all__ = ["Query"]
+__all__ = ["Cap", "Like", "Query"]

@@ -21,7 +21,11 @@ Person = tuple[Taste, Sequence[Indices]]  # with items to leave out for them alo
 def tops(ranker: Ranker, model: RatingModel | None, people: Sequence[Person], query: Query) -> list[Ranked]:
     """What `pipeline.top` gives each of them."""
     special = query.candidates is not None or query.min_rating is not None or query.diversity or query.context
-    plain = query.order == "score" and not (special or query.explore) and query.offset + query.n <= SHORTLIST // 2
+    plain = (
+        query.order == "score"
+        and not (special or query.has_rules or query.like)
+        and query.offset + query.n <= SHORTLIST // 2
+    )
     together = [person for person in people if plain and person[0].aversion is None]
     pages = iter(_pages(ranker, model, together, query) if together else ())
     return [
@@ -34,7 +38,10 @@ def tops(ranker: Ranker, model: RatingModel | None, people: Sequence[Person], qu
 
 def _pages(ranker: Ranker, model: RatingModel | None, people: Sequence[Person], query: Query) -> list[Ranked]:
     tastes = [taste for taste, _ in people]
-    skips = [np.concatenate((query.exclude, *own, *taste.done_with(query)), dtype=np.int32) for taste, own in people]
+    skips = [
+        np.concatenate((query.exclude, query.shown, *own, *taste.done_with(query)), dtype=np.int32)
+        for taste, own in people
+    ]
     offsets = np.array([[0, *(len(taste.actions) for taste in tastes)], [0, *map(len, skips)]]).cumsum(axis=1)
     items, types, values, times = map(np.concatenate, zip(*(taste.actions.columns for taste in tastes), strict=True))
     users = Users(

@@ -15,6 +15,7 @@ from penchant_models.rating.model import RatingModel
 REASONS = 3
 TRIED = 4  # items that are left out in turn for each listed one: more misses fewer reasons, at one fold-in each
 MOST_ROWS = 2_000_000  # that one call folds in again, which bounds its cost for a very long history
+FAVOURITES = 30  # of the newest actions, among which a favourite is looked for
 FAINT = 0.15  # of the best estimate for an item: a weaker link is no reason, even if the score leans on it
 LIKENESS = 0.002  # what a full likeness of vectors or content counts for beside an item-item weight, in the estimate
 
@@ -99,3 +100,18 @@ def _through_ratings(model: RatingModel, scorer: Scorer, items: Indices) -> tupl
     covariance, noise = model.covariance(scorer.taste.ratings)
     residuals = model.response.score_for(values) - model.scores(scorer.user, sources)
     return sources, np.asarray((model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T)
+
+
+def favourites(ranker: Ranker, taste: Taste) -> list[Influence]:
+    """For "because you liked": the user's recent top ratings and goal events, the newest first, and then the rest."""
+    actions, types = taste.actions, ranker.types
+    rated = actions.types == RATING
+    poor = actions.items[rated & (actions.values < types.liked)]
+    rows = np.flatnonzero((actions.items >= 0) & ~np.isin(actions.items, poor))[::-1][:FAVOURITES]
+    is_best = np.where(rated, actions.values == actions.values[rows].max(initial=-np.inf), types.is_goal[actions.types])
+    strengths = is_best[rows] + np.where(rated, types.worth.max(), types.worth[actions.types])[rows] / types.worth.max()
+    found: dict[int, Influence] = {}
+    for row in rows[np.argsort(-strengths, kind="stable")].tolist():
+        item = int(actions.items[row])
+        found.setdefault(item, Influence(item, float(actions.values[row]) if rated[row] else None, 0.0, row, False))
+    return list(found.values())

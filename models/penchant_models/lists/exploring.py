@@ -1,4 +1,4 @@
-"""Gives a share of a list's places to little-seen items.
+"""Picks little-seen items for a share of a list's places.
 
 They are drawn at random, so that each of them is shown to somebody. An item's weight in the draw is
 
@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from penchant_models.data import Floats, Indices, Mask
+from penchant_models.data import Floats
 from penchant_models.kernels.inverted_index import CROWD
 from penchant_models.kernels.sampling import race
 from penchant_models.kernels.signals import AFFINITY, MISMATCH, POPULARITY
@@ -19,23 +19,9 @@ from penchant_models.ranking.top_k import Shortlist, top_k
 LITTLE = 10  # an item is little seen with fewer users than this, and than the median item
 LEAST_MATCH = 0.02  # more shows more items to users whom they do not suit
 MOST_LIFT = 100.0  # of the affinity: more favours the items that already have users
-STARTS = 2**16
 
 
-def mixed_into(
-    listed: Indices, ranker: Ranker, tastes: Sequence[Taste], item_filter: ItemFilter, query: Query
-) -> tuple[Indices, Mask]:
-    """A list of the same length, and which of its places explore. Those are evenly spaced, from the seed's start."""
-    steps = (np.arange(len(listed) + 1) * query.explore + (query.seed % STARTS + 0.5) / STARTS).astype(np.int64)
-    usual, drawn = iter(listed.tolist()), iter(_drawn(ranker, tastes, item_filter, query, len(listed)).tolist())
-    placed: dict[int, bool] = {}
-    for explores in np.diff(steps).tolist():
-        item = next((item for item in drawn if item not in placed), None) if explores else None
-        placed[next(item for item in usual if item not in placed) if item is None else item] = item is not None
-    return np.array(list(placed), np.int32), np.array(list(placed.values()), np.bool_)
-
-
-def _drawn(ranker: Ranker, tastes: Sequence[Taste], item_filter: ItemFilter, query: Query, count: int) -> Indices:
+def drawn(ranker: Ranker, tastes: Sequence[Taste], query: Query, item_filter: ItemFilter, count: int) -> Shortlist:
     """The first `count` items of the draw, or all that there are."""
     trends, weights = query.trends or ranker.trends, _weights(ranker, query)
     race(weights, np.array(query.keys_of(ranker.size)), query.seed)
@@ -58,7 +44,7 @@ def _drawn(ranker: Ranker, tastes: Sequence[Taste], item_filter: ItemFilter, que
             suits += (terms[MISMATCH] + 1 + LEAST_MATCH) ** 3 * np.sqrt(lifts.clip(1, MOST_LIFT))
         return Shortlist(items, within.boosted(items, suits))
 
-    return top_k(shortlist, count).items
+    return top_k(shortlist, count)
 
 
 def _weights(ranker: Ranker, query: Query) -> Floats:

@@ -11,7 +11,8 @@ import numpy as np
 
 from penchant_models.data import Floats
 from penchant_models.lists import pipeline
-from penchant_models.ranking import Query, Ranked, Ranker, Taste
+from penchant_models.ranking import ItemFilter, Query, Ranked, Ranker, Taste
+from penchant_models.ranking.top_k import Shortlist
 from penchant_models.rating.model import RatingModel
 
 POOL = 256  # items that are weighed as questions, the rest following by score: more is slower, and more obscure
@@ -25,19 +26,23 @@ VARIED = 0.7  # the diversity of the list that stands in for questions where the
 def questions(ranker: Ranker, model: RatingModel | None, taste: Taste, query: Query) -> Ranked:
     if model is None:
         return pipeline.top(ranker, model, [taste], replace(query, diversity=VARIED))
-    end = query.offset + query.n
-    listed = pipeline.top(ranker, model, [taste], replace(query, n=max(end, POOL), offset=0), wide=True)
-    items, scores = listed.items[:POOL], listed.scores[:POOL]
-    if not len(items):
-        return listed
-    popularity = scores**PERSONAL_SHARE * ranker.popularity[items] ** (1 - PERSONAL_SHARE)
-    known = BEST_KNOWN * popularity / popularity.max()
-    covariance, noise = model.covariance(taste.ratings)
-    noises = noise + model.row_variances(items) @ np.square(taste.vector)
-    gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(end, PLANNED))
-    gains = np.pad(gains.clip(0), (0, len(listed.items) - len(items)))
-    best = np.argsort(-gains, kind="stable")[query.offset : end]
-    return Ranked.of(listed.items[best], gains[best], listed.ratings[best], taste.source)
+    lists = pipeline.Pipeline(ranker, model, [taste], query)
+
+    def by_gain(item_filter: ItemFilter, end: int) -> Shortlist:
+        listed = lists.by_score(item_filter, max(end, POOL), wide=True)
+        items, scores = listed.items[:POOL], listed.scores[:POOL]
+        if not len(items):
+            return listed
+        popularity = scores**PERSONAL_SHARE * ranker.popularity[items] ** (1 - PERSONAL_SHARE)
+        known = BEST_KNOWN * popularity / popularity.max()
+        covariance, noise = model.covariance(taste.ratings)
+        noises = noise + model.row_variances(items) @ np.square(taste.vector)
+        gains = _gains(model.rows(items), known, _moments(ranker, model), covariance, noises, min(end, PLANNED))
+        gains = np.pad(gains.clip(0), (0, len(listed.items) - len(items)))
+        best = np.argsort(-gains, kind="stable")[:end]
+        return Shortlist(listed.items[best], gains[best])
+
+    return lists.page(by_gain)
 
 
 def _moments(ranker: Ranker, model: RatingModel) -> Floats:

@@ -1,7 +1,8 @@
 """What a list can be asked for, and what comes back."""
 
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,22 @@ from penchant_models.retrieval.trends import Trends
 NO_ITEMS = np.empty(0, np.int32)
 _NO_MASK, _NO_BOOST = read_only(np.empty(0, bool)), read_only(np.empty(0, np.float32))
 NO_FILTER = FilterArrays(NO_ITEMS, _NO_MASK, _NO_BOOST, 1.0)
+
+
+class Cap(NamedTuple):
+    """At most so many items of a list may share a value of some feature."""
+
+    most: int
+    values: Callable[[int], Collection[Hashable]]  # of an item
+    holders: Callable[[Collection[Any]], Indices]  # the items that have any of these values
+
+
+class Like(NamedTuple):
+    """Asks for the items that go with these ones."""
+
+    items: Indices  # with −1 for an unknown one
+    by: str | None = None  # CONTENT, or a type of event
+    personal: bool = False  # whether the user's taste has a say in the order
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,14 @@ class Query:
     keys: Indices | None = None  # a number for each position that rises in order of creation; by default, its own
     explore: float = 0.0  # the share of the places that go to little-seen items
     seed: int = 0  # of exploring: the same one gives the same picks
+    pins: Mapping[int, int] = field(default_factory=dict)  # items by place, from 0. They outrank `exclude` and history
+    caps: Sequence[Cap] = ()
+    shown: Indices = field(default_factory=lambda: NO_ITEMS)  # the list's places so far, with −1 for an item now gone
+    like: Like | None = None
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.pins or self.caps or self.explore)
 
     def keys_of(self, size: int) -> Indices:
         return np.arange(1, size + 1, dtype=np.int32) if self.keys is None else self.keys[:size]
@@ -68,7 +93,9 @@ class ItemFilter(NamedTuple):
         for name, array in (("allowed", query.allowed), ("boost", query.boost)):
             if array is not None and len(array) != size:
                 raise ValueError(f"{name} has {len(array)} entries for {size} items")
-        return cls(size, np.concatenate((query.exclude, *skip), dtype=np.int32), query.allowed, query.boost)
+        return cls(
+            size, np.concatenate((query.exclude, query.shown, *skip), dtype=np.int32), query.allowed, query.boost
+        )
 
     def arrays(self) -> FilterArrays:
         allowed = _NO_MASK if self.allowed is None else read_only(self.allowed)
@@ -89,7 +116,10 @@ class ItemFilter(NamedTuple):
         """The distinct items that pass, of these or of the whole catalogue."""
         if items is None:
             return np.flatnonzero(self.passing()).astype(np.int32)
-        items = np.setdiff1d(self._known(items), self.skip).astype(np.int32)
+        items = np.sort(self._known(items)).astype(np.int32)
+        kept, places = np.diff(items, prepend=-1, append=-1) > 0, items.searchsorted(self.skip)
+        kept[places[np.append(items, -2)[places] == self.skip]] = False
+        items = items[kept[:-1]]
         return items if self.allowed is None else items[self.allowed[items]]
 
     def boosted(self, items: Indices, scores: Floats) -> Floats:

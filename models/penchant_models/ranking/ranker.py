@@ -19,6 +19,7 @@ from penchant_models.kernels.network import LIKING, MATCHING
 from penchant_models.kernels.signals import TRAITS, Candidates, Tables
 from penchant_models.ranking.network import Network
 from penchant_models.ranking.query import NO_FILTER, NO_ITEMS, ItemFilter
+from penchant_models.retrieval.baskets import Baskets
 from penchant_models.retrieval.content import Content
 from penchant_models.retrieval.documents import Documents
 from penchant_models.retrieval.history import ActionTypes
@@ -34,6 +35,7 @@ _local = threading.local()
 class Ranker:
     types: ActionTypes
     item_item: ItemItem
+    baskets: Baskets
     spectral: Spectral
     sequences: SequenceModel
     documents: Documents  # of the trained items
@@ -48,7 +50,14 @@ class Ranker:
         """A ranker that knows only how popular each item is."""
         counts = np.append(np.asarray(counts, np.float32), np.float32(0))
         size, traits = len(counts) - 1, np.ones((len(counts), TRAITS), np.float32)
-        sources = ItemItem.none(size), Spectral.none(), SequenceModel.none(), Documents.blank(size), Trends.none(size)
+        sources = (
+            ItemItem.none(size),
+            Baskets.none(),
+            Spectral.none(),
+            SequenceModel.none(),
+            Documents.blank(size),
+            Trends.none(size),
+        )
         return cls(types or ActionTypes.of_ratings(Levels(), -1e30), *sources, counts, traits, Network.default())
 
     @cached_property

@@ -29,7 +29,7 @@ from penchant_models.ranking.network import SHARPNESS
 from penchant_models.ranking.query import ItemFilter, Query
 from penchant_models.ranking.ranker import Ranker, scratch
 from penchant_models.ranking.top_k import Shortlist
-from penchant_models.rating.model import PERSONAL, POPULAR, RatingModel
+from penchant_models.rating.model import FEATURES, PERSONAL, POPULAR, RatingModel
 
 AVERSE = 0.4  # the share of dislikes above which they push their neighbours down; lower lets a few bad ratings do it
 # For a user with only dislikes, an item just like those keeps e^-6 of its score. More also buries less similar items.
@@ -94,6 +94,8 @@ def tastes(ranker: Ranker, model: RatingModel | None, ratings: Ratings, events: 
             vector, source = posterior.vectors[user].copy(), int(posterior.sources[user])
         if source != PERSONAL and (done or not model):
             source = PERSONAL if ((actions.items >= 0) & (actions.items < ranker.trained)).any() else source
+        if source == POPULAR and ranker.content.describes(actions.items[actions.items >= ranker.trained]).any():
+            source = FEATURES
         found.append(Taste(own, actions, vector, source, _aversion(ranker, model, own, max(len(actions), len(own)))))
     return found
 
@@ -124,6 +126,7 @@ class Scorer:
     def __init__(self, ranker: Ranker, model: RatingModel | None, taste: Taste, query: Query) -> None:
         self.ranker, self.model, self.taste, self.query = ranker, model, taste, query
         self.trends = query.trends or ranker.trends
+        self.source = taste.source if query.order in ("score", "rating") else POPULAR
         if model:
             self.user = model.in_context(taste.vector, query.context)
 
@@ -186,6 +189,7 @@ class GroupScorer:
 
     def __init__(self, members: Sequence[Scorer], units: Sequence[float], query: Query) -> None:
         self.members, self.units, self.query = members, np.array(units, np.float32), query
+        self.source = min(member.source for member in members)
 
     def combine(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, np.float32)

@@ -25,8 +25,8 @@ from penchant_models.parallel import shards
 from penchant_models.rating.link import Link
 
 USER_BIAS, ITEM_BIAS, FACTORS = 0, 1, slice(2, None)
-SOURCES = ("personal", "features", "popular", "explore")  # what an answer rests on
-PERSONAL, FEATURES, POPULAR, EXPLORE = range(4)
+SOURCES = ("personal", "features", "popular", "explore", "pinned")  # what an answer rests on
+PERSONAL, FEATURES, POPULAR, EXPLORE, PINNED = range(5)
 NO_CONTEXT: Features = {}
 _NO_TABLE = np.zeros((0, 0), np.float32)
 

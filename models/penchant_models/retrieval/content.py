@@ -1,7 +1,7 @@
 """The items' content, indexed: a version's own documents, and those that are put while it serves."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from penchant_models.data import Floats, Indices, Longs, Mask
 from penchant_models.data.actions import DAY
@@ -20,7 +20,7 @@ AMPLE_TERMS, AMPLE_EMBEDDINGS = 250_000, 1000
 FEW_EMBEDDINGS = 3  # what so few have in common is only half believed to be common to all
 ROW_TERMS = 64  # of room, for each spare row
 SAME_AGE = DAY // 24  # items that were created within this time of each other are equally new
-SEARCHED_POSTINGS = 100_000  # for similar items: more is exact in a larger catalogue, and slower
+SEARCHED_POSTINGS = 100  # for each similar item that is wanted: more is exact in a larger catalogue, and slower
 AT_ONCE = 10_000  # embeddings that are converted together, which bounds the memory
 
 
@@ -85,14 +85,17 @@ class Content:
         return len(self.arrays.elders)
 
     def takes(self, documents: Documents) -> bool:
-        """False if there is no room, if they would outgrow the sample, or if their embeddings have another length."""
+        """False if there is no room, or if their embeddings have another length."""
         arrays, amounts = self.arrays, _amounts(documents)
         return (
             self._rows + len(documents) <= len(arrays.owners)
             and arrays.starts[self._rows] + _kept_terms(documents) <= len(arrays.terms)
             and not (amounts[1] and documents.embeddings.shape[1] != arrays.vectors.shape[1])
-            and not _is_outgrown(2 * self._sampled, self._amounts + amounts).any()
         )
+
+    def is_outgrown(self) -> bool:
+        """Whether it now holds a far better sample than the one that it weighs terms and centres embeddings by."""
+        return bool(_is_outgrown(2 * self._sampled, self._amounts).any())
 
     def room(self) -> float:
         """The share of it that is left."""
@@ -118,8 +121,8 @@ class Content:
         unlearned = ~self._describes(items.clip(max=self._trained))
         arrays.rows[NOW, items], arrays.rows[IN_LISTS, items[unlearned]] = rows, rows[unlearned]
 
-    def describes(self, item: int) -> bool:
-        return item >= 0 and bool(self._describes(self.arrays.rows[NOW, item : item + 1])[0])
+    def describes(self, items: ArrayLike) -> Mask:
+        return self._describes(self.arrays.rows[NOW].take(np.asarray(items, np.intp)))
 
     def is_new(self, items: Indices) -> Mask:
         return np.asarray(self.arrays.users[self.arrays.rows[IN_LISTS, items]] == 0)
@@ -132,16 +135,17 @@ class Content:
         """Marks the new items that may enter a shortlist for their content, while known items are enough to fill it."""
         return np.asarray(self.priors(items) >= LEAST_PRIOR)
 
-    def cosines(self, item: int, others: Indices) -> Floats:
-        return cosines(self.arrays, int(item), np.array(others, np.int32))
+    def cosines(self, items: ArrayLike, others: Indices) -> Floats:
+        """Of each of the others with one item, or with the sum of several."""
+        return cosines(self.arrays, np.array(items, np.int32, ndmin=1), np.array(others, np.int32))
 
-    def nearest(self, item: int, item_filter: FilterArrays, taken: Mask, count: int) -> Indices:
+    def nearest(self, items: Indices, item_filter: FilterArrays, taken: Mask, count: int) -> Indices:
         """Up to `count` items that pass the filter. `taken` is all false, and is left so."""
-        search = Search(NOW, KNOWN, NEW, SEARCHED_POSTINGS, self.size, count)
+        search = Search(NOW, KNOWN, NEW, SEARCHED_POSTINGS * count, self.size, count)
         skip = item_filter.skip[(item_filter.skip >= 0) & (item_filter.skip < len(taken))]
         taken[skip] = True
         try:
-            return inverted_index.nearest_to(self.arrays, int(item), search, item_filter, taken)[0]
+            return inverted_index.nearest_to(self.arrays, np.array(items), search, item_filter, taken)[0]
         finally:
             taken[skip] = False
 

@@ -25,7 +25,7 @@ LABEL_WORDS = 0.2  # what the words of a label count for beside the whole
 LONGEST_LABEL = 80  # characters; a longer value of a feature is prose
 _MARKUP = re.compile(r"(?is)<(script|style)\b.*?(?:</\1|\Z)[^<>]*>?|<!--.*?(?:-->|\Z)|<[/!?]?[a-z][^<>]*>")
 _NO_CHARACTER = re.compile(r"&#\d{9,}")  # on the longest of these, `html.unescape` raises an error
-_ADDRESS = re.compile(r"\b(?:https?://|data:\w+/)\S*")
+_ADDRESS = re.compile(r"(?<![A-Za-z0-9])(?:https?://|data:\w+/)[!-~]*")
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
 _UNSPACED = (0x0E00, 0x109F), (0x1780, 0x17FF), (0x3005, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF)
 # Accents, the vowel points of Hebrew and Arabic, and the marks that choose a glyph.
@@ -123,12 +123,17 @@ def _fields(features: Features, description: Description) -> Iterator[tuple[str,
 
 
 def _plain(text: str) -> str:
-    """Without HTML and web addresses."""
-    if "&" in text:
-        text = html.unescape(_NO_CHARACTER.sub(" ", text))
+    """Without HTML and web addresses. Some feeds escape all of their HTML, which then has no tag of its own."""
+    if "<" not in text and "&lt;/" in text:
+        text = _unescaped(text)
     if "<" in text:
         text = " ".join(_MARKUP.sub(" ", text).split())
+    text = _unescaped(text)
     return (_ADDRESS.sub(" ", text) if ":" in text else text)[:READ]
+
+
+def _unescaped(text: str) -> str:
+    return html.unescape(_NO_CHARACTER.sub(" ", text)) if "&" in text else text
 
 
 def _unit(embedding: ArrayLike | None) -> bytes:

@@ -63,6 +63,13 @@ class Trends:
         found[known] = np.exp((logs[items[known]] - offset).clip(-80, 80))
         return found
 
+    def lifts(self, items: Indices, usual: Floats) -> Floats:
+        """How many times their `usual` shares of the actions the items have had of late, drawn towards 1."""
+        span, known = len(PACED) - 1, items.clip(max=len(self.first) - 1)
+        reading = self.clock[ACTIONS] / PACED[span]
+        counts = np.exp((self.logs[span, known] - reading).clip(-30)) * (known == items) if len(self.first) else 0
+        return np.asarray((counts + 1) / (usual * np.exp(max(self.totals[span] - reading, -30)) + 1), np.float32)
+
     def recent(self, size: int) -> Floats:
         """The count over the longest span of actions, for each of the first `size` positions."""
         powers = self.logs[len(PACED) - 1, :size] - self.clock[ACTIONS] / PACED[-1]

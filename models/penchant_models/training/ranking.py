@@ -17,6 +17,7 @@ from penchant_models.evaluation import list_metrics
 from penchant_models.evaluation.list_metrics import DISCOUNTS, ListMetrics
 from penchant_models.evaluation.replay import NEVER, Question, Replay, some
 from penchant_models.fitting.base import Tick
+from penchant_models.fitting.ranker.baskets_fit import fit_baskets
 from penchant_models.fitting.ranker.network_fit import BATCH, RATE, Example, NetworkTrainer
 from penchant_models.fitting.ranker.ranker_fit import action_types, fit_ranker
 from penchant_models.fitting.ranker.sequence_fit import SequenceTrainer
@@ -83,7 +84,7 @@ def train_ranker(
     budget = _budget(config.effort, types)
     replay = Replay.of(data, types, budget.questions, seed)
     if len(replay.questions) < FEWEST_EXAMPLES:
-        return TrainedRanker(_with_level(fit_ranker(data, data.actions, types, tick), None, data))
+        return TrainedRanker(_with_level(_fit_to_all(data, types, tick), None, data))
     ranker = fit_ranker(data, replay.train, types, _part(tick, 0, 0.1))
     ranker = replace(ranker, types=(types := _with_worth(ranker, replay.questions)))
     sequences = None
@@ -94,7 +95,7 @@ def train_ranker(
         ranker = replace(ranker, sequences=sequences.model())
 
     def fit_to_everything(check: Tick) -> Ranker:
-        final = fit_ranker(data, data.actions, types, check)
+        final = _fit_to_all(data, types, check)
         if sequences is None:
             return final
         rows, epochs = data.actions.take(users), budget.epochs * FINAL_SHARE
@@ -110,6 +111,11 @@ def train_ranker(
         return TrainedRanker(
             _with_level(replace(final.result(), network=network), validated.model, data), validated, metrics
         )
+
+
+def _fit_to_all(data: PartitionedDataset, types: ActionTypes, tick: Tick) -> Ranker:
+    ranker = fit_ranker(data, data.actions, types, tick)
+    return replace(ranker, baskets=fit_baskets(data.actions, ranker.counts[:-1], types, lambda _: tick(1)))
 
 
 def _with_level(ranker: Ranker, model: RatingModel | None, data: PartitionedDataset) -> Ranker:

@@ -7,7 +7,7 @@ kept. The one dense block, among the most rated items, has a fixed greatest size
 import numpy as np
 from scipy import linalg, sparse
 
-from penchant_models.data import Csr, Floats
+from penchant_models.data import Csr, Floats, Indices
 from penchant_models.fitting.base import Tick
 from penchant_models.fitting.ranker.co_occurrences import ANY_ORDER, CoOccurrences, Search
 from penchant_models.kernels.affinity import MATRICES, RANKS
@@ -35,8 +35,8 @@ def fit_item_item(actions: PartitionedActions, counts: Floats, types: ActionType
     pairs = CoOccurrences(actions, numbers, types)
     mass = pairs.mass
     tick(0.1)
-    regression, dense = _regression(pairs)
-    matrices = [_trimmed(_matrix(regression).T.tocsr())]
+    regression, gram = slim(pairs, RIDGE, RIDGE_SHARE)
+    matrices, dense = [regression], _ease(gram[:HEAD, :HEAD])
     tick(0.6)
     together, block = _rates(pairs, mass + 3, power=0.5, block=HEAD)
     matrices.append(together)
@@ -48,14 +48,18 @@ def fit_item_item(actions: PartitionedActions, counts: Floats, types: ActionType
         matrices.append(
             _rates(pairs, pairs.mass + 10, order)[0] if ordered else sparse.csr_array((size, size), dtype="f")
         )
-    del pairs, together, regression
-    for matrix in matrices:
-        matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
-        matrix.indices[:] = by_count[matrix.indices]
-    stacked = sparse.vstack(matrices, "csr")
+    del pairs, together, regression, gram
+    stacked = sparse.vstack([renumbered(matrix, mass, by_count) for matrix in matrices], "csr")
     matrices.clear()
     table = Csr.of(stacked[(numbers[:, None] + size * np.arange(MATRICES)).ravel()]).frozen()
     return ItemItem(table, EVEN_MIX, by_count[:HEAD], *_low_rank(block, mass), dense)
+
+
+def renumbered(matrix: sparse.csr_array, mass: Floats, by_count: Indices) -> sparse.csr_array:
+    """In place: the columns get the items' own numbers, and a typical row adds up to 1."""
+    matrix.data /= mass @ matrix.sum(axis=1) / mass.sum() or 1
+    matrix.indices[:] = by_count[matrix.indices]
+    return matrix
 
 
 def _matrix(rows: Csr) -> sparse.csr_array:
@@ -66,18 +70,18 @@ def _matrix(rows: Csr) -> sparse.csr_array:
     return matrix
 
 
-def _regression(pairs: CoOccurrences) -> tuple[Csr, Floats]:
-    """SLIM: row j regresses item j on the neighbours with the highest G_ij / √(G_ii + 10), where G = XᵀX.
+def slim(pairs: CoOccurrences, ridge: float, share: float) -> tuple[sparse.csr_array, Floats]:
+    """SLIM: column j regresses item j on the neighbours with the highest G_ij / √(G_ii + 10), where G = XᵀX.
 
-    The weights are not negative, and weight i has the ridge penalty RIDGE + RIDGE_SHARE × G_ii.
-    The block of G also gives the head's EASE.
+    The weights are not negative, and weight i has the ridge penalty ridge + share × G_ii.
+    It also gives the block of G.
     """
     roots = np.sqrt(pairs.squares + 10)
     gram, block = pairs.largest(Search(REGRESSORS, 1 / roots, block=BLOCK))
     gram.values[:] *= roots[gram.columns]
-    diagonal, solved = pairs.squares * (1 + RIDGE_SHARE) + RIDGE, np.zeros_like(gram.values)
+    diagonal, solved = pairs.squares * (1 + share) + ridge, np.zeros_like(gram.values)
     shards.run(lambda span: regress(*span, gram, block, diagonal, solved), shards.split(gram.starts))
-    return gram._replace(values=solved), _ease(block[:HEAD, :HEAD])
+    return _trimmed(_matrix(gram._replace(values=solved)).T.tocsr()), block
 
 
 def _ease(gram: Floats) -> Floats:
