@@ -7,7 +7,20 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import accuracy, cluster, editing, fitting, growth, importing, pages, peers, ranking, routes, serving
+from benchmarks import (
+    accuracy,
+    cluster,
+    editing,
+    experiments,
+    fitting,
+    growth,
+    importing,
+    pages,
+    peers,
+    ranking,
+    routes,
+    serving,
+)
 from benchmarks.data import generate, split, write
 from penchant.files.evaluating import rating_dataset
 from penchant.schemas.files import ImportOptions
@@ -60,6 +73,13 @@ def _serving(bench: Bench) -> None:
         serving.run(bench.data, bench.site(url), "PostgreSQL")
 
 
+def _recording(bench: Bench) -> None:
+    experiments.run_costs(bench.data, bench.site, "SQLite")
+    if url := bench.postgres_url():
+        experiments.run_costs(bench.data, lambda: bench.site(url), "PostgreSQL")
+    experiments.run_reports(bench.site())
+
+
 def _cluster(bench: Bench) -> None:
     if bench.postgres_url():
         cluster.run(*bench.parts, lambda: bench.site(bench.postgres_url()))
@@ -77,6 +97,8 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     ),
     "pages": lambda bench: pages.run(bench.data, bench.site()),
     "editing": lambda bench: editing.run(bench.site),
+    "recording": _recording,
+    "verdicts": lambda _: experiments.run_verdicts(),
     "growth": lambda bench: growth.run(bench.site),
     "cluster": _cluster,
 }

@@ -108,11 +108,9 @@ def test_the_readmes_imports_work(sqlite_site):
     assert "The Brave Otter" in sqlite_site.run_inline("recommend", "2").stdout
 
 
-@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/content.md"])
+@pytest.mark.parametrize("page", ["docs/recipes.md", "docs/content.md", "docs/experiments.md"])
 def test_the_recipes_work(demo, tmp_path, page):
     answers = run_calls(page, demo, tmp_path)
-    for job in (answer for answer in answers if "status" in answer):
-        demo.http.delete(f"/jobs/{job['id']}")  # or the next test would wait for it
     lists = [one["items"] for answer in answers for one in answer.get("rows", [answer]) if "items" in one]
     assert lists
     assert all(lists)

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from penchant import console, settings
 from penchant.api import (
     events,
+    experiments,
     files,
     items,
     keys,
@@ -45,6 +46,7 @@ ROUTERS = [
         items,
         users,
         training,
+        experiments,
         files,
         keys,
         operations,
@@ -61,7 +63,9 @@ def create(configured: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         db = Database(configured)
-        yield {"service": Service(configured, db), "access": Access(configured, db)}
+        service = Service(configured, db)
+        yield {"service": service, "access": Access(configured, db)}
+        service.close()
         db.close()
 
     app = FastAPI(

@@ -15,6 +15,7 @@ from penchant import limits
 from penchant.errors import PenchantError, Unavailable
 from penchant.schemas.catalogue import Item, NewItem, NewUser, User
 from penchant.schemas.events import Event, Events, Moved, NewEvent, PersonalData
+from penchant.schemas.experiments import Experiment, Experiments, Scenario, Scenarios, ScenarioStats
 from penchant.schemas.fields import Deleted, Written, check_id
 from penchant.schemas.keys import NewToken
 from penchant.schemas.ratings import NewRating, Rating, Ratings
@@ -145,16 +146,17 @@ class Client:
             version = answer.model_version
         return Predictions(model_version=version, predictions=predictions)
 
-    def recommend(self, user: Id | None = None, n: int = 10, **options: Any) -> Recommendations:
+    def recommend(self, user: Id | None = None, n: int | None = None, **options: Any) -> Recommendations:
         """`options` are those of `POST /recommend`, such as `where`, `events` and `users`."""
-        return self._call(Recommendations, "POST", "/recommend", to_json({"user": user, "n": n, **options}))
+        return self._call(Recommendations, "POST", "/recommend", to_json({"user": user, **_length(n), **options}))
 
-    def similar(self, item: Id, n: int = 10, **query: Any) -> Neighbours:
-        return self._call(Neighbours, "GET", f"/similar/{_in_path(item)}", n=n, **query)
+    def similar(self, item: Id, n: int | None = None, **query: Any) -> Neighbours:
+        return self._call(Neighbours, "GET", f"/similar/{_in_path(item)}", n=n, **_spelled(query))
 
-    def similar_to(self, items: Iterable[Id], n: int = 10, **options: Any) -> Recommendations:
+    def similar_to(self, items: Id | Iterable[Id], n: int | None = None, **options: Any) -> Recommendations:
         """What goes with a cart. `options` are those of `POST /similar`, such as `user` and `by`."""
-        return self._call(Recommendations, "POST", "/similar", to_json({"items": list(items), "n": n, **options}))
+        cart = [items] if isinstance(items, str | int) else list(items)
+        return self._call(Recommendations, "POST", "/similar", to_json({"items": cart, **_length(n), **options}))
 
     def page(self, user: Id | None, rows: Iterable[Fields], **options: Any) -> list[RowAnswer]:
         """`options` are those of `POST /page`, such as a visitor's `events`."""
@@ -163,12 +165,12 @@ class Client:
     def token(self, user: Id, seconds: int = 3600) -> NewToken:
         return self._call(NewToken, "POST", "/tokens", to_json({"user": user, "seconds": seconds}))
 
-    def onboard(self, user: Id, n: int = 10, **query: Any) -> Recommendations:
-        return self._call(Recommendations, "GET", f"/onboard/{_in_path(user)}", n=n, **query)
+    def onboard(self, user: Id, n: int | None = None, **query: Any) -> Recommendations:
+        return self._call(Recommendations, "GET", f"/onboard/{_in_path(user)}", n=n, **_spelled(query))
 
-    def onboard_visitor(self, n: int = 10, **options: Any) -> Recommendations:
+    def onboard_visitor(self, n: int | None = None, **options: Any) -> Recommendations:
         """`options` are those of `POST /onboard`, such as `ratings` and `events`."""
-        return self._call(Recommendations, "POST", "/onboard", to_json({"n": n, **options}))
+        return self._call(Recommendations, "POST", "/onboard", to_json({**_length(n), **options}))
 
     def settings(self) -> StoredSettings:
         return self._call(StoredSettings, "GET", "/settings")
@@ -198,6 +200,38 @@ class Client:
 
     def stats(self) -> Stats:
         return self._call(Stats, "GET", "/stats")
+
+    def save_scenario(self, name: str, **options: Any) -> Scenario:
+        return self._call(Scenario, "PUT", f"/scenarios/{_in_path(name)}", to_json(options))
+
+    def scenarios(self) -> list[Scenario]:
+        return self._call(Scenarios, "GET", "/scenarios").scenarios
+
+    def scenario(self, name: str) -> Scenario:
+        return self._call(Scenario, "GET", f"/scenarios/{_in_path(name)}")
+
+    def scenario_stats(self, name: str, days: int = 30) -> ScenarioStats:
+        return self._call(ScenarioStats, "GET", f"/scenarios/{_in_path(name)}/stats", days=days)
+
+    def delete_scenario(self, name: str) -> Deleted:
+        return self._call(Deleted, "DELETE", f"/scenarios/{_in_path(name)}", repeatable=False)
+
+    def start_experiment(self, name: str, scenario: str, arms: Mapping[str, Fields], **more: Any) -> Experiment:
+        """The first arm is the control. `more` is `weights` and `metric`."""
+        body = to_json({"name": name, "scenario": scenario, "arms": arms, **more})
+        return self._call(Experiment, "POST", "/experiments", body, repeatable=False)
+
+    def experiments(self) -> list[Experiment]:
+        return self._call(Experiments, "GET", "/experiments").experiments
+
+    def experiment(self, name: str) -> Experiment:
+        return self._call(Experiment, "GET", f"/experiments/{_in_path(name)}")
+
+    def stop_experiment(self, name: str, adopt: str | None = None) -> Experiment:
+        return self._call(Experiment, "POST", f"/experiments/{_in_path(name)}/stop", to_json({"adopt": adopt}))
+
+    def delete_experiment(self, name: str) -> Deleted:
+        return self._call(Deleted, "DELETE", f"/experiments/{_in_path(name)}", repeatable=False)
 
     def _pages[Paged: (Ratings, Events)](self, kind: type[Paged], path: str, **query: Any) -> Iterator[Paged]:
         cursor = None
@@ -251,6 +285,21 @@ class Client:
 
 def _in_path(name: Id) -> str:
     return quote(check_id(name), safe="").replace(".", "%2E")  # or the id `..` would be taken for the folder above
+
+
+def _length(n: int | None) -> dict[str, int]:
+    """Left out unless it is given, so that a scenario's counts."""
+    return {} if n is None else {"n": n}
+
+
+def _spelled(options: Fields) -> dict[str, Any]:
+    """`pin` and `max_per` as a query takes them, if they are given as in a body."""
+    query = dict(options)
+    if isinstance(caps := options.get("max_per"), Mapping):
+        query["max_per"] = [f"{name}:{most}" for name, most in caps.items()]
+    if isinstance(pins := options.get("pin"), list):
+        query["pin"] = [f"{pin['item']}:{pin['position']}" if isinstance(pin, Mapping) else pin for pin in pins]
+    return query
 
 
 def _refusal(response: httpx.Response) -> PenchantError:

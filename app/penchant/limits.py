@@ -34,6 +34,11 @@ PAGE_ROWS = 20
 CURSOR_DEPTH = 3000  # items, which then take about 6 KB of a URL
 BOOST_FACTOR = 1000
 
+SCENARIOS = 1000
+ARMS = 10
+SHOWN_DAYS = 90  # for which the record of a shown list is kept
+STATS_DAYS = 1000
+
 TOKEN_SECONDS = 30 * 86_400
 TOKEN_RATE, TOKEN_BURST = 10, 100  # a second, and at once
 TOKEN_BODY_BYTES = 2**16

@@ -9,7 +9,7 @@ from penchant import clock, logs
 from penchant.artifacts import open_artifacts
 from penchant.errors import Conflict, Unavailable
 from penchant.settings import Settings
-from penchant.store import events, feed, jobs
+from penchant.store import events, feed, heartbeats, jobs, participants, shown
 from penchant.store.database import GAP_SECONDS, Database
 from penchant.training import artifact_store
 from penchant.training.run import run
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 OUTAGE_SECONDS = 2
 HEARTBEAT_SECONDS = 5
-EXPIRY_SECONDS = 3600  # between passes over old events and the feed
+EXPIRY_SECONDS = 3600  # between passes over old events, the feed and shown lists
 
 
 def run_next(settings: Settings, db: Database) -> bool:
@@ -48,9 +48,13 @@ def work(settings: Settings, db: Database) -> None:
         try:
             if time.monotonic() >= expire_at:
                 db.write(feed.expire)
+                while db.write(shown.expire):
+                    time.sleep(GAP_SECONDS)
                 if settings.event_days:
                     expire_events(db, settings.event_days)
                 expire_at = time.monotonic() + EXPIRY_SECONDS
+            if db.peek(participants.are_behind):
+                db.write(participants.recount)
             if settings.auto_train and not db.peek(jobs.any_open) and schedule.due():
                 db.write(jobs.submit_if_idle)
             if not run_next(settings, db):
@@ -60,10 +64,12 @@ def work(settings: Settings, db: Database) -> None:
             time.sleep(OUTAGE_SECONDS)
 
 
-def show_health(settings: Settings, db: Database, heartbeat: Path) -> None:
-    """Keeps touching the file, for as long as this process could take a job."""
+def show_health(settings: Settings, db: Database, heartbeat: Path | None) -> None:
+    """Keeps saying so in the database and touching the file, for as long as this process could take a job."""
     while True:
         with suppress(Unavailable, Conflict):
             artifact_store.check(settings, db)
-            heartbeat.touch()
-        time.sleep(HEARTBEAT_SECONDS)
+            if heartbeat:
+                heartbeat.touch()
+            db.write(heartbeats.beat, settings.lease_seconds)
+        time.sleep(min(HEARTBEAT_SECONDS, settings.lease_seconds / 4))

@@ -14,6 +14,7 @@ class Metrics(Frozen):
     rmse: float | None = None
     mae: float | None = None
     ndcg: float | None = Field(None, description="NDCG@10 over the whole catalogue")
+    ndcg_error: float | None = Field(None, description="Its standard error")
     recall: float | None = Field(None, description="Recall@10")
     catalogue_coverage: float | None = Field(None, description="The share of items in anyone's top 10")
     interval_coverage: float | None = Field(None, description="The share of ratings inside their 80% interval")
@@ -36,6 +37,15 @@ class Entry(Frozen):
     learning_curve: list[Point] = []
 
 
+class Recent(Frozen):
+    """What the newest twentieth of the actions were like."""
+
+    actions: int
+    rare_share: float = Field(description="The share that were on items with fewer than three users")
+    mean_rating: float | None = Field(description="As a share of the way up the scale")
+    types: dict[str, float] = Field(description="The share of each type of action")
+
+
 class Report(Frozen):
     """The served model, and all that it was compared with. `metrics` is None with too little data to validate."""
 
@@ -43,6 +53,7 @@ class Report(Frozen):
     params: dict[str, JsonValue] = {}
     metrics: Metrics | None = None
     leaderboard: list[Entry] = []
+    recent: Recent | None = None
 
 
 class Decision(Frozen):

@@ -22,8 +22,8 @@ OPEN = {
     "/console/sign-in",
     "/console/console.css",
 }
-READABLE = ("/recommend", "/predict", "/similar", "/onboard")
-WRITABLE = ("/ratings", "/events", "/items", "/users", "/import")
+READABLE = ("/recommend", "/page", "/predict", "/similar", "/onboard")
+WRITABLE = ("/ratings", "/events", "/items", "/users", "/import", "/tokens")
 
 
 def operations():

@@ -74,6 +74,8 @@ def test_a_token_sees_no_hidden_item(admin):
     assert "drama-9" not in browser.http.get("/recommend/ada?explain=true").text
     assert "drama-9" not in str(browser.post("/page", {"user": "ada", "rows": [{"because": True}]}))
     assert browser.listed(candidates=["drama-9"], pin=[{"item": "drama-9", "position": 1}]) == []
+    views = [browser.listed(events=[{"item": item, "type": "view"}]) for item in ("drama-9", "unheard-of")]
+    assert views[0] == views[1]
     assert browser.get("/similar/drama-9")["items"] == browser.get("/similar/unheard-of")["items"]
 
 

@@ -49,6 +49,11 @@ def test_no_row_takes_a_later_rows_pin_or_subject_or_what_any_has_shown(trained)
     more = [row | {"cursor": answer["next_cursor"]} for row, answer in zip(rows, page, strict=True)]
     shown = [item for answer in page + trained.post("/page", {"rows": more})["rows"] for item in ids(answer)]
     assert (len(set(shown)), shown[11], second in shown) == (40, first, False)
+    rows = [
+        {"pin": [{"item": second, "position": 1}]},
+        {"similar_to": second, "pin": [{"item": first, "position": 11}]},
+    ]
+    assert ids(trained.post("/page", {"rows": rows})["rows"][0])[0] == first
 
 
 @pytest.mark.parametrize(
@@ -60,6 +65,7 @@ def test_no_row_takes_a_later_rows_pin_or_subject_or_what_any_has_shown(trained)
         ([{"by": "content"}], "`by` needs"),
         ([{"similar_to": "a", "by": "purchse"}], "no event has had the type 'purchse'"),
         ([{"pin": [{"item": "a", "position": 1}]}] * 2, "'a' is pinned in two rows"),
+        ([{}, {"fields": ["prise"]}], "rows[1].fields: no item"),
         ([{"version": 1}], "for the whole page"),
         ([{}, {"user": "ada"}], "rows[1].user: unknown field"),
     ],
@@ -90,6 +96,8 @@ def test_bought_together_viewed_together_and_looks_alike_differ(server):
     for by, first in ("Purchase", "lens-2"), ("view", "camera-3"), ("content", "poster"):
         assert ids(server.get("/similar/camera-2", by=by))[0] == first
     with Client(server.url) as client:
+        pinned = client.similar("camera-2", pin=[{"item": "poster", "position": 1}]).items
+        assert (pinned[0].item, client.similar_to("camera-2", by="view").items[0].item) == ("poster", "camera-3")
         cart = client.similar_to(["camera-2", "camera-7", "unheard of"], by="purchase").items
     assert ({entry.item for entry in cart[:2]}, len(cart)) == ({"lens-2", "lens-7"}, 10)
 

@@ -69,7 +69,7 @@ def test_the_rules_agree_with_a_plain_reference_by_offset_and_by_cursor(shop):
                 strict=False,
             )
         )
-        out = {hidden, dismissed, *options["exclude"]}
+        out = {hidden, dismissed, *options["exclude"], *options.get("items", ())}
         pins = {at: item for at, item in asked.items() if item not in out and SHELF[item]["year"] >= since}
         ruled = options | {"max_per": caps, "pin": [{"item": item, "position": at} for at, item in asked.items()]}
         if not is_within(pins.values(), caps):
@@ -123,14 +123,16 @@ def test_a_cursor_is_refused_past_its_depth(shop, monkeypatch):
         ("cursor=abc&offset=1", "`cursor` cannot be combined with `offset`"),
         ("cursor=%C3%A9", "cursor"),
         ("where=year>=yesterday", "now-7d"),
-        ("where=brand>=now-7d", "'brand' has values such as"),
-        ("where=year>=2000-01-01", "no ISO 8601 date"),
+        ("where=brand>=now-7d", "no item's 'brand' is one ISO"),
+        ("where=year>=2000-01-01", "to compare with a date"),
+        ("where=sold>=2000", "holds dates"),
+        ("where=sold>=now-6M", "s, m, h, d or w"),
     ],
     ids=lambda value: value[:25],
 )
 @pytest.mark.parametrize("new_site", ["sqlite"], indirect=True)
 def test_bad_rules_are_named(server, query, cause):
-    server.post("/items", {"item": "a", "features": {"brand": "Acme", "year": 1999}})
+    server.post("/items", {"item": "a", "features": {"brand": "Acme", "year": 1999, "sold": "2001-02-03"}})
     assert cause in server.refused(422, "GET", f"/recommend/{USER}?{query}")
 
 

@@ -57,6 +57,7 @@ def export_recommendations(call: Call) -> StreamingResponse:
 @router.get("/export/user", openapi_extra=needs("admin"))
 def export_user(call: Call, person: Annotated[Person, Query()]) -> PersonalData:
     """Everything that is stored about one person."""
+    call.service.recorder.flush()
     return call.db.read(people.personal_data, person.user)
 
 

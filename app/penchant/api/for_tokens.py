@@ -8,13 +8,10 @@ from penchant import limits
 from penchant.errors import Forbidden, Invalid
 from penchant.http.routing import Call
 from penchant.http.tokens import Token
-from penchant.schemas.events import NewEvent
+from penchant.schemas.events import USUAL_TYPES, NewEvent
 from penchant.schemas.ratings import NewRating
 from penchant.schemas.serving import ListOptions, ModelChoice
 from penchant.store import bulk
-
-# Types stay taken, and there can be only so many. So these are the only ones that a token may be the first to use.
-USUAL_TYPES = {"view", "click", "cart", "purchase", "like", "favourite", "favorite", "share", "play", "read"}
 
 
 def check_lists(
@@ -38,6 +35,7 @@ async def check_rows(call: Call, token: Token, rows: Sequence[NewEvent] | Sequen
         if is_set:
             raise Forbidden(f"a token cannot set `{field}`")
     call.access.rate_limit.charge(token.user, max(len(rows) - 1, 0))
+    # Types stay taken, and there can be only so many.
     if unknown := await call.service.unknown_types({row.type for row in events} - USUAL_TYPES):
         raise Forbidden(f"a token cannot be the first to use the type {min(unknown)!r}; post one such event with a key")
     hidden = await run_in_threadpool(call.db.peek, bulk.stored, "items", "hidden", {row.item for row in rows})

@@ -3,12 +3,15 @@
 from typing import Literal
 
 from pydantic import BaseModel
+from sqlalchemy import Connection
 
+from penchant import health
+from penchant.errors import Conflict
 from penchant.http.routing import Call, needs, resource
 from penchant.schemas.service import SettingsChange, StoredSettings
 from penchant.schemas.serving import ModelChoice
 from penchant.schemas.training import Stats
-from penchant.store import state
+from penchant.store import scenarios, state
 
 router = resource("operations")
 
@@ -31,8 +34,8 @@ async def ready(call: Call) -> Health:
 
 @router.get("/stats", openapi_extra=needs("admin"))
 def get_stats(call: Call) -> Stats:
-    """Counts, and the live version."""
-    return call.db.read(state.stats)
+    """Counts, the live version, and whether anything is amiss."""
+    return call.db.read(health.stats)
 
 
 @router.get("/settings", openapi_extra=needs("admin"))
@@ -47,5 +50,12 @@ def change_settings(call: Call, change: SettingsChange) -> StoredSettings:
 
     Lists follow a new goal from the next version on.
     """
-    call.service.artifacts.remove(call.db.write_alone(state.change_settings, change))
+    call.service.artifacts.remove(call.db.write_alone(_change_settings, change))
     return get_settings(call)
+
+
+def _change_settings(conn: Connection, change: SettingsChange) -> list[str]:
+    named, discarded = scenarios.named_versions(conn), state.change_settings(conn, change)
+    if needed := [version for version, artifact in named.items() if artifact in discarded]:
+        raise Conflict(f"that scale would discard version {needed[0]}, which a scenario or an experiment names")
+    return discarded

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from sqlalchemy import Connection
 
-from penchant import clock, metrics
+from penchant import clock, health, metrics
 from penchant.errors import Unavailable
 from penchant.http.routing import Call, needs, resource
 from penchant.schemas.serving import ModelChoice
@@ -48,6 +48,9 @@ def _stored(conn: Connection, served: int | None) -> Iterator[Metric]:
     yield _gauge("users", "Stored users", stats.users)
     yield _gauge("items", "Stored items", stats.items)
     yield _gauge("changes_since_training", "Changes that the live version has not seen", stats.changes_since_training)
+    failing = {name: bool(reason) for name, reason in health.checks(conn).items()}
+    yield _gauge("healthy", "Whether every check of health passes", not any(failing.values()))
+    yield _gauges("health_warning", "Whether that check fails", "check", failing)
     yield _gauges("jobs", f"The last {jobs.KEPT} training jobs", "status", jobs.by_status(conn))
     if last:
         yield _gauge("last_job_succeeded", "Whether the last job that ran succeeded", last.succeeded)

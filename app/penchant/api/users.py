@@ -22,6 +22,7 @@ def post_users(call: Call, posted: Annotated[Batch[NewUser], Body()]) -> Written
 @router.post("/users/merge", openapi_extra=needs("write"))
 def merge_users(call: Call, merge: Merge) -> Moved:
     """Moves a visitor's events and ratings to a user, and deletes the visitor. It is safe to repeat."""
+    call.service.recorder.flush()
     return call.db.write_alone(people.merge, merge.visitor, merge.into)
 
 
@@ -45,6 +46,7 @@ def change_user(call: Call, user: PathId, change: UserChange) -> User:
 
 @router.delete("/users/{user:id}", openapi_extra=needs("write"))
 def delete_user(call: Call, user: PathId) -> Deleted:
-    """Deletes the user and all their ratings and events."""
+    """Deletes the user and their ratings, events and shown lists."""
+    call.service.recorder.flush()
     call.db.write_alone(users.remove, user)
     return Deleted(deleted=1)

@@ -8,7 +8,7 @@ import typer
 from pydantic import ValidationError
 
 from penchant import logs
-from penchant.cli import files, keys, lists, serve, training
+from penchant.cli import experiments, files, keys, lists, serve, training
 from penchant.errors import PenchantError
 from penchant.schemas.fields import name_causes
 
@@ -31,7 +31,10 @@ for command in (
     lists.page,
 ):
     app.command()(command)
+app.command()(experiments.stats)
 app.add_typer(files.commands)
+app.add_typer(experiments.scenarios, name="scenarios")
+app.add_typer(experiments.experiments, name="experiments")
 app.add_typer(training.models, name="models")
 app.add_typer(keys.commands, name="keys")
 

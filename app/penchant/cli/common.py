@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic import BaseModel
+from pydantic_core import from_json
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from penchant import settings
+from penchant.errors import Invalid
 
 if TYPE_CHECKING:
     from penchant.store.database import Database
@@ -61,3 +63,10 @@ def printable(value: object) -> str:
     """Users' text stays text: control characters would steer the terminal."""
     text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def parsed(argument: str, text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise Invalid(f"{argument}: not valid JSON: {error}") from None

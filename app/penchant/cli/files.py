@@ -96,6 +96,7 @@ def export(
     max_per: lists.MaxPer = None,
     fields: lists.Fields = None,
     version: lists.KeptVersion = None,
+    scenario: lists.Saved = None,
 ) -> None:
     """Write the data, or every user's top items, to a file. `import` reads the data back without loss."""
     from penchant.files import exporting
@@ -104,16 +105,18 @@ def export(
     form = form or ("csv" if file == STANDARD else ENDINGS.get(Path(file.name.lower().removesuffix(".gz")).suffix))
     if form is None:
         raise Invalid(f"{file.name} does not end in {', '.join(ENDINGS)}; rename it, or pass --format")
-    given = lists.given(n=n, where=where, pin=pin, max_per=max_per, fields=fields, version=version)
+    given = lists.given(n=n, where=where, pin=pin, max_per=max_per, fields=fields, version=version, scenario=scenario)
     if given and what != "recommendations":
         raise Invalid(f"--{next(iter(given)).replace('_', '-')} is for recommendations")
     if what == "recommendations":
         query = RecommendationsExport.model_validate(given | {"format": form})
         uncached = settings.load().model_copy(update={"cache_megabytes": 0})  # each user comes up once
-        _save(exporting.export_recommendations(Service(uncached, database_with_versions()), query), file)
+        with _saving(file) as target:  # first, since a scenario's lists count as shown once they are made
+            target.writelines(exporting.export_recommendations(Service(uncached, database_with_versions()), query))
         return
     parts, scale = exporting.export(database(), what, form)
-    _save(parts, file)
+    with _saving(file) as target:
+        target.writelines(parts)
     if what == "ratings" and form != "parquet":
         option = f"--scale {scale.replace(',', ' ')}"
         print(f"The file does not hold the scale: import it into an empty database with {option}", file=sys.stderr)
@@ -179,14 +182,15 @@ def _opened(file: Path) -> Iterator[IO[bytes]]:
         yield saved if is_pipe else source
 
 
-def _save(parts: Iterator[bytes], file: Path) -> None:
+@contextmanager
+def _saving(file: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
     """A file appears whole or not at all, so that a failed export cannot replace a good one."""
     if file == STANDARD:
-        sys.stdout.buffer.writelines(parts)
+        yield sys.stdout.buffer
         sys.stdout.flush()
     elif file.exists() and not file.is_file():
         with file.open("wb") as pipe:
-            pipe.writelines(parts)
+            yield pipe
     elif not file.parent.is_dir():
         raise Invalid(f"there is no folder {file.parent}")
     else:
@@ -194,7 +198,7 @@ def _save(parts: Iterator[bytes], file: Path) -> None:
             with (
                 gzip.GzipFile("", "wb", 6, unnamed) if file.suffix.lower() == ".gz" else nullcontext(unnamed) as target
             ):
-                target.writelines(parts)
+                yield target
             unnamed.seek(0)
             with tempfile.TemporaryDirectory(prefix=".penchant-", dir=file.resolve().parent) as folder:
                 with (aside := Path(folder, file.name)).open("wb") as whole:

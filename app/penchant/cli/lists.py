@@ -1,16 +1,18 @@
 """recommend, similar, page"""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Annotated, Any
 
 import typer
-from pydantic_core import from_json
 
 from penchant import settings
-from penchant.cli.common import AsJson, database_with_versions, show
+from penchant.cli.common import AsJson, database_with_versions, parsed, show
 from penchant.errors import Invalid
+from penchant.schemas.events import USUAL_TYPES
 from penchant.schemas.serving import (
     Entry,
+    ListOptions,
     ListQuery,
     ModelChoice,
     PageAnswer,
@@ -21,9 +23,6 @@ from penchant.schemas.serving import (
 )
 from penchant_models.config import CONTENT, Order, Window
 
-if TYPE_CHECKING:
-    from penchant.serving.request_context import RequestContext
-
 Count = Annotated[int | None, typer.Option("-n", "--n", help="How many items in a list (10).")]
 Offset = Annotated[int | None, typer.Option("--offset", help="How many to skip.")]
 Cursor = Annotated[str | None, typer.Option("--cursor", help="The next_cursor that --json gave for the page before.")]
@@ -33,6 +32,7 @@ Pin = Annotated[list[str] | None, typer.Option("--pin", help="ITEM:POSITION, fro
 MaxPer = Annotated[list[str] | None, typer.Option("--max-per", help="Such as brand:2. Repeatable.")]
 Fields = Annotated[list[str] | None, typer.Option("--fields", help="The features to show, such as price,image.")]
 KeptVersion = Annotated[int | None, typer.Option("--version", help="A kept version, in place of the live one.")]
+Saved = Annotated[str | None, typer.Option("--scenario", help="Saved options. The list is recorded as shown.")]
 _HEADS = ["item", "title", "score", "rating", "source"]
 
 
@@ -51,13 +51,14 @@ def recommend(
     max_per: MaxPer = None,
     fields: Fields = None,
     repeats: Annotated[
-        str, typer.Option(help="true, or types such as view,cart, lets such items come back.")
-    ] = "false",
-    order: Annotated[Order, typer.Option(help="score is personal.")] = "score",
-    window: Annotated[Window, typer.Option(help="For --order trending.")] = "day",
-    explore: Annotated[float, typer.Option(help="The share of places for little-seen items, from 0 to 1.")] = 0,
+        str | None, typer.Option(help="true, or types such as view,cart, lets such items come back.")
+    ] = None,
+    order: Annotated[Order | None, typer.Option(help="score, the default, is personal.")] = None,
+    window: Annotated[Window | None, typer.Option(help="For --order trending (day).")] = None,
+    explore: Annotated[float | None, typer.Option(help="The share of places for little-seen items.")] = None,
     explain: Annotated[bool, typer.Option("--explain", help="Show the ratings and events behind each item.")] = False,
     version: KeptVersion = None,
+    scenario: Saved = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a user's top items. No server has to be running."""
@@ -66,11 +67,20 @@ def recommend(
     rules = given(
         n=n, offset=offset, cursor=cursor, exclude=exclude, where=where, pin=pin, max_per=max_per, fields=fields
     )
-    ranking = given(repeats=repeats, order=order, window=window, explore=explore, explain=explain, version=version)
+    ranking = given(
+        repeats=repeats,
+        order=order,
+        window=window,
+        explore=explore,
+        explain=explain or None,
+        version=version,
+        scenario=scenario,
+    )
     query = RecommendQuery.model_validate(rules | ranking)
-    answer = Recommendations.model_validate(answers.recommend(_context(user, query), user, query))
-    heads = _HEADS + query.fields + ["because"] * explain
-    show(answer, as_json, heads, (_cells(entry, query.fields) for entry in answer.items))
+    answer = Recommendations.model_validate(
+        _answer(user, query, [query], lambda ctx, own: answers.recommend(ctx, user, own))
+    )
+    _show_list(answer, as_json)
 
 
 def similar(
@@ -86,6 +96,7 @@ def similar(
     max_per: MaxPer = None,
     fields: Fields = None,
     version: KeptVersion = None,
+    scenario: Saved = None,
     as_json: AsJson = False,
 ) -> None:
     """Print what is like one item, or what goes with several."""
@@ -94,10 +105,13 @@ def similar(
     rules = given(
         n=n, offset=offset, cursor=cursor, exclude=exclude, where=where, pin=pin, max_per=max_per, fields=fields
     )
-    options = dict(ListQuery.model_validate(rules)) | given(items=items, by=by, user=user, version=version)
+    options = {name: value for name, value in ListQuery.model_validate(rules) if name in rules}
+    options |= given(items=items, by=by, user=user, version=version, scenario=scenario)
     request = SimilarRequest.model_validate(options)
-    answer = Recommendations.model_validate(answers.similar_for(_context(user, request, [request.by]), request))
-    show(answer, as_json, _HEADS + request.fields, (_cells(entry, request.fields) for entry in answer.items))
+    answer = Recommendations.model_validate(
+        _answer(user, request, [request], lambda ctx, own: answers.similar_for(ctx, request, own))
+    )
+    _show_list(answer, as_json)
 
 
 def page(
@@ -109,28 +123,51 @@ def page(
     """Print several rows for a user, with no item twice."""
     from penchant.serving import pages
 
-    try:
-        parsed = from_json(rows)
-    except ValueError as error:
-        raise Invalid(f"rows: not valid JSON: {error}") from None
-    request = PageRequest.model_validate(given(user=user, rows=parsed, version=version))
-    answer = PageAnswer.model_validate(pages.page(_context(user, request, [row.by for row in request.rows]), request))
+    request = PageRequest.model_validate(given(user=user, rows=parsed("rows", rows), version=version))
+    answer = PageAnswer.model_validate(
+        _answer(user, request, request.rows, lambda ctx, *own: pages.page(ctx, request, own))
+    )
+    fields = _fields_of(*answer.rows)
     lines = (
-        [number, row.because and (row.because.title or row.because.item), *_cells(entry, ())[: len(_HEADS)]]
+        [
+            number,
+            row.because and (row.because.title or row.because.item),
+            *_cells(entry, fields)[: len(_HEADS) + len(fields)],
+        ]
         for number, row in enumerate(answer.rows, 1)
         for entry in row.items
     )
-    show(answer, as_json, ["row", "because", *_HEADS], lines)
+    show(answer, as_json, ["row", "because", *_HEADS, *fields], lines)
 
 
-def _context(user: str | None, choice: ModelChoice, by: Sequence[str | None] = ()) -> RequestContext:
+def _answer(
+    user: str | None, request: ModelChoice, lists: Sequence[ListOptions], work: Callable[..., object]
+) -> object:
+    """`work` takes a context, and the options of each list with its scenario applied."""
     from penchant.serving.service import Service
     from penchant.store import events
 
     db = database_with_versions()
-    if unknown := {kind for kind in by if kind}.difference([CONTENT], db.peek(events.types)):
+    if unknown := {getattr(one, "by", None) or CONTENT for one in lists}.difference(
+        [CONTENT], USUAL_TYPES, db.peek(events.types)
+    ):
         raise Invalid(f"by: no event has had the type {min(unknown)!r}")
-    return Service(settings.load(), db).context([user] if user else [], choice)
+    with closing(Service(settings.load(), db)) as service:
+        if any(one.scenario for one in lists):
+            service.context((), request)
+        lists = [service.scenarios.applied(one, user) for one in lists]
+        choice = request if isinstance(request, PageRequest) else lists[0]
+        return work(service.context([user] if user else [], choice, *lists), *lists)
+
+
+def _show_list(answer: Recommendations, as_json: bool) -> None:
+    fields = _fields_of(answer)
+    heads = _HEADS + fields + ["because"] * any(entry.because is not None for entry in answer.items)
+    show(answer, as_json, heads, (_cells(entry, fields) for entry in answer.items))
+
+
+def _fields_of(*lists: Recommendations) -> list[str]:
+    return list({name: None for one in lists for entry in one.items for name in entry.features or ()})
 
 
 def _cells(entry: Entry, fields: Sequence[str]) -> list[object]:

@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from penchant import logs, settings
-from penchant.cli.common import database_with_versions
+from penchant.cli.common import database, database_with_versions
 from penchant.errors import Invalid
 from penchant.runtime.supervisor import exit_after, exit_on_sigterm, supervised_worker
 
@@ -31,7 +31,7 @@ def serve(
     os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)  # before the imports: another program's counts are not ours
     from penchant.http.access import is_loopback
     from penchant.runtime import webserver
-    from penchant.store import schema
+    from penchant.store import heartbeats, schema
     from penchant.training import artifact_store
 
     _prepare_process()
@@ -46,6 +46,8 @@ def serve(
             with closing(schema.migrate(settings.load())) as db:
                 artifact_store.claim(settings.load(), db)
         if not no_worker:
+            with closing(database()) as db:  # for the seconds that the worker takes to start
+                db.write(heartbeats.beat, settings.load().lease_seconds)
             stack.enter_context(supervised_worker())
         threading.Thread(target=_announce, args=(host, port, url, demo), daemon=True).start()
         webserver.run(host, port, workers)
@@ -65,8 +67,7 @@ def worker(
     if supervised:  # the supervisor holds the other end of standard input, which closes however it dies
         exit_after(lambda: os.read(sys.stdin.fileno(), 1))
     db = database_with_versions()
-    if heartbeat:
-        threading.Thread(target=show_health, args=(settings.load(), db, heartbeat), daemon=True).start()
+    threading.Thread(target=show_health, args=(settings.load(), db, heartbeat), daemon=True).start()
     with logs.compiling("training"):
         warm_up_training()
     os.nice(WORKER_NICENESS)

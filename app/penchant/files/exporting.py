@@ -3,6 +3,7 @@
 import itertools
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +18,7 @@ from penchant.errors import Busy
 from penchant.files.formats.writing import encoded
 from penchant.files.table import SCALE_KEY
 from penchant.schemas.files import LOGS, Format, Kind, RecommendationsExport
-from penchant.schemas.serving import RecommendQuery
+from penchant.schemas.serving import ModelChoice, RecommendQuery
 from penchant.serving import answers
 from penchant.serving.service import Service
 from penchant.store import bulk, items, state
@@ -74,10 +75,9 @@ def export(db: Database, kind: Kind, form: Format) -> Export:
 
 
 def export_recommendations(service: Service, asked: RecommendationsExport) -> Parts:
-    """Every user's list, all from the version that is live at the start. A bad query fails at once."""
-    ctx = service.context((), asked)
-    answers.recommend_each(ctx, (), asked)
-    return _started(encoded(_lists(service, asked.model_copy(update={"version": ctx.served.version})), asked.format))
+    """Every user's list, by default from the version that is live at the start. A bad query fails at once."""
+    live = service.context((), asked).served.version
+    return _started(encoded(_lists(service, asked, live), asked.format))
 
 
 @contextmanager
@@ -140,17 +140,31 @@ def _catalogue(conn: Connection, kind: Kind) -> Iterator[pl.DataFrame]:
         yield _frame(kind, [[spell(cell) for spell, cell in zip(spellings, row, strict=True)] for row in page])
 
 
-def _lists(service: Service, query: RecommendQuery) -> Iterator[pl.DataFrame]:
-    for group in _user_groups(lambda after: service.db.peek(bulk.page, "users", ["ratings"], after), query.n):
-        ctx = service.context(group, query)
-        version, lists = ctx.served.version, answers.recommend_each(ctx, group, query)
-        rows = [
-            (user, rank, *_LISTED(entry), version)
-            for user, entries in zip(group, lists, strict=True)
-            for rank, entry in enumerate(entries, query.offset + 1)
-        ]
-        frame = _frame("recommendations", rows)
-        if query.fields:
-            features = [json.dumps(entry["features"], ensure_ascii=False) for entries in lists for entry in entries]
-            frame = frame.with_columns(features=pl.Series(features, dtype=pl.String))
-        yield frame
+def _lists(service: Service, query: RecommendQuery, live: int | None) -> Iterator[pl.DataFrame]:
+    """The scenario stays as it is at the start. A group's lists are recorded before they are written."""
+    scenarios = service.scenarios
+    usual = scenarios.applied(query, None)
+    for group in _user_groups(lambda after: service.db.peek(bulk.page, "users", ["ratings"], after), usual.n):
+        arms = defaultdict(list)
+        for user in group:
+            arms[query.scenario and scenarios.variant(query.scenario, user).arm].append(user)
+        rows = []
+        for users in arms.values() or [list[str]()]:
+            options = scenarios.applied(query, users[0]) if users else usual
+            ctx = service.context(users, ModelChoice(version=options.version or live, algorithm=options.algorithm))
+            lists = answers.recommend_each(ctx, users, options.model_copy(update={"explain": False}))
+            rows += [
+                (answer, rank, entry)
+                for answer in lists
+                for rank, entry in enumerate(answer["items"], options.offset + 1)
+            ]
+        service.recorder.flush()
+        frame = _frame(
+            "recommendations", [(one["user"], rank, *_LISTED(entry), one["model_version"]) for one, rank, entry in rows]
+        )
+        more: dict[str, list[Any]] = {}
+        if usual.fields or any(arm.options.fields for arm in scenarios.arms(query.scenario)):
+            more["features"] = [json.dumps(entry.get("features", {}), ensure_ascii=False) for _, _, entry in rows]
+        if query.scenario:
+            more |= {name: [answer.get(name) for answer, _, _ in rows] for name in ("list_id", "arm")}
+        yield frame.with_columns(pl.Series(name, cells, pl.String) for name, cells in more.items())

@@ -40,6 +40,24 @@ _VERSION = {
     "created_at": _AT,
     "activated_at": _AT,
 }
+_SCENARIO = {"name": "home", "options": {"n": 6, "diversity": 0.3}, "experiment": None}
+_FIGURES: dict[str, Any] = {"lists": 9000, "clicks": 700, "goals": 400, "value": 3100.5}
+_EXPERIMENT = {
+    "name": "against-trending",
+    "scenario": "home",
+    "metric": "goals",
+    "status": "running",
+    "winner": None,
+    "verdict": "No winner yet: penchant changes the goals for each user by +10.0% (-12.0% to +37.0%) …",
+    "adopted": None,
+    "started_at": _AT,
+    "stopped_at": None,
+    "arms": {
+        "trending": _FIGURES | {"options": {"order": "trending"}, "weight": 0.5, "users": 2000},
+        "penchant": _FIGURES
+        | {"options": {}, "weight": 0.5, "users": 2000, "goals": 440, "lift": 0.1, "low": -0.12, "high": 0.37},
+    },
+}
 
 ANSWERS: dict[str, Any] = {
     "Written": _WRITTEN,
@@ -69,6 +87,12 @@ ANSWERS: dict[str, Any] = {
     "Keys": {"keys": [_KEY]},
     "StoredSettings": _SCALE | {"goal": ["purchase"]},
     "Stats": _SCALE
-    | {"ratings": 20000, "events": 0, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12},
+    | {"ratings": 20000, "events": 0, "users": 600, "items": 216, "model_version": 3, "changes_since_training": 12}
+    | {"health": {"status": "ok", "reasons": []}},
+    "Scenario": _SCENARIO,
+    "Scenarios": {"scenarios": [_SCENARIO]},
+    "ScenarioStats": _FIGURES | {"scenario": "home", "days": [_FIGURES | {"day": "2027-01-15"}]},
+    "Experiment": _EXPERIMENT,
+    "Experiments": {"experiments": [_EXPERIMENT]},
     "Health": {"status": "ok"},
 }

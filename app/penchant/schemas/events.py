@@ -10,6 +10,8 @@ from penchant.schemas.fields import FLOAT32_MAX, FeatureValue, Id, Input, Page, 
 from penchant.schemas.ratings import Rating
 
 DISMISS = "dismiss"
+# These may be named before any event has had them.
+USUAL_TYPES = {"view", "click", "cart", "purchase", "like", "favourite", "favorite", "share", "play", "read"}
 
 
 def check_type(value: object) -> str:
@@ -71,8 +73,19 @@ class Moved(BaseModel):
     events: int = 0
 
 
+class ShownList(BaseModel):
+    list_id: str
+    scenario: str
+    shown_at: datetime
+    items: list[str]
+
+
 class PersonalData(BaseModel):
     user: str
     features: dict[str, FeatureValue]
     ratings: list[Rating]
     events: list[Event]
+    lists: list[ShownList] = Field(
+        [], description="What scenarios have shown them.", exclude_if=lambda lists: not lists
+    )
+    arms: dict[str, str] = Field({}, description="By experiment.", exclude_if=lambda arms: not arms)

@@ -116,6 +116,7 @@ Id = Annotated[str, PlainValidator(check_id, json_schema_input_type=_IdInput)]
 Text = Annotated[str, AfterValidator(check_text)]
 Number = Annotated[float, Field(strict=True, ge=-limits.RATING_MAGNITUDE, le=limits.RATING_MAGNITUDE)]
 Timestamp = Annotated[datetime, BeforeValidator(_compact_date), AfterValidator(_instant)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]  # of a scenario or an experiment
 Serial = Annotated[int, Field(ge=1, lt=2**31)]
 
 ScalarValue = str | bool | int | float

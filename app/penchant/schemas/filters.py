@@ -36,7 +36,7 @@ def iso_seconds(text: str) -> float | None:
 
 
 def bound_seconds(bound: str, now: float) -> float | None:
-    if not (parts := _RELATIVE.fullmatch(bound.lower())):
+    if not (parts := _RELATIVE.fullmatch(bound)):
         return iso_seconds(bound)
     sign, amount, unit = parts.groups()
     return now + (int(amount) * _SECONDS[unit] * (-1 if sign == "-" else 1) if sign else 0)
@@ -48,7 +48,7 @@ def _bound(value: object) -> float | str:
     with suppress(ValueError, OverflowError):
         if isinstance(value, int | float | str) and math.isfinite(number := float(value)):
             return number
-    raise ValueError("must be a finite number, an ISO 8601 date or time, or a time such as now-7d")
+    raise ValueError("must be a finite number, an ISO 8601 date or time, or a time such as now-7d, in s, m, h, d or w")
 
 
 Bound = Annotated[float | str, PlainValidator(_bound, json_schema_input_type=float | str)]
@@ -69,10 +69,6 @@ class Condition(Input):
     @property
     def bounds(self) -> dict[str, float | str]:
         return {sign: bound for sign in _BOUNDS.values() if (bound := getattr(self, sign)) is not None}
-
-    @property
-    def has_dates(self) -> bool:
-        return any(isinstance(bound, str) for bound in self.bounds.values())
 
 
 def _spelled_out(value: object) -> object:
@@ -105,7 +101,7 @@ WhereTerms = Annotated[Where, BeforeValidator(_parse_terms, json_schema_input_ty
 
 def is_relative(where: Where) -> bool:
     """Whether what it matches moves with the clock."""
-    return any(str(bound).lower().startswith("now") for one in where.values() for bound in one.bounds.values())
+    return any(str(bound).startswith("now") for one in where.values() for bound in one.bounds.values())
 
 
 class Boost(Input):

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool, model_valida
 
 from penchant import limits
 from penchant.schemas.events import EventType
-from penchant.schemas.fields import Context, Features, FeatureValue, Id, Input, Number, Serial
+from penchant.schemas.fields import Context, Features, FeatureValue, Id, Input, Name, Number, Serial
 from penchant.schemas.filters import Boost, Where, WhereTerms, listed
 from penchant.schemas.ratings import Pair
 from penchant.schemas.rules import Caps, CapTerms, Names, NameTerms, Pins, PinTerms
@@ -70,6 +70,12 @@ class ListOptions(ModelChoice):
     max_per: Caps = Field(default_factory=dict, description="By feature: how many items may share one value of it.")
     fields: Names = Field(default_factory=list, description="The features to give with each item.")
     cursor: str | None = Field(None, max_length=limits.URL_BYTES, description="The `next_cursor` of the page before.")
+    scenario: Name | None = Field(None, description="Saved options. The list is then recorded as shown.")
+
+    @property
+    def wheres(self) -> list[Where]:
+        """An item must meet them all."""
+        return [self.where] if self.where else []
 
     @model_validator(mode="after")
     def _one_way_to_page(self) -> Self:
@@ -92,7 +98,7 @@ class RankingOptions(ListOptions):
     def is_plain(self) -> bool:
         """Whether it asks for a first page by score alone."""
         rules = any(
-            (self.where, self.offset, self.cursor, self.pin, self.max_per, self.diversity, self.explore, self.explain)
+            (self.wheres, self.offset, self.cursor, self.pin, self.max_per, self.diversity, self.explore, self.explain)
         )
         return self.order == "score" and self.min_rating is None and not rules
 
@@ -152,6 +158,7 @@ class BodyOptions(RankingOptions):
     context: Context = Field(default_factory=dict)
     candidates: Ids | None = None
     boost: list[Boost] = Field(default_factory=list, max_length=limits.BOOSTS, fail_fast=True)
+    group: Literal["average", "least_misery"] = Field("average", description="How the `users` are weighed.")
 
     def check_similar(self, asked: str) -> None:
         if self.order != "score" or self.explain:
@@ -160,7 +167,6 @@ class BodyOptions(RankingOptions):
 
 class RecommendRequest(BodyOptions, WhatIf):
     users: list[Id] | None = Field(None, min_length=1, max_length=limits.GROUP)
-    group: Literal["average", "least_misery"] = "average"
 
     @model_validator(mode="after")
     def _one_audience(self) -> Self:
@@ -237,11 +243,16 @@ class Entry(BaseModel):
     because: list[Reason] | None = Field(None, exclude_if=lambda reasons: reasons is None)
 
 
-class Recommendations(BaseModel):
-    user: str | None
+class Listing(BaseModel):
     model_version: int | None
     items: list[Entry]
     next_cursor: str | None = Field(None, description="Null once the list has run out.")
+    list_id: str | None = Field(None, description="With `scenario`.", exclude_if=lambda given: given is None)
+    arm: str | None = Field(None, description="Under an experiment.", exclude_if=lambda given: given is None)
+
+
+class Recommendations(Listing):
+    user: str | None
 
 
 class RowAnswer(Recommendations):
@@ -252,8 +263,5 @@ class PageAnswer(BaseModel):
     rows: list[RowAnswer]
 
 
-class Neighbours(BaseModel):
+class Neighbours(Listing):
     item: str
-    model_version: int | None
-    items: list[Entry]
-    next_cursor: str | None = None

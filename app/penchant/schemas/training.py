@@ -64,7 +64,7 @@ class Versions(BaseModel):
     models: list[Version]
 
 
-class Stats(BaseModel):
+class Counts(BaseModel):
     ratings: int
     events: int
     users: int
@@ -73,3 +73,12 @@ class Stats(BaseModel):
     rating_max: float
     model_version: int | None
     changes_since_training: int
+
+
+class ServiceHealth(BaseModel):
+    status: Literal["ok", "warning"]
+    reasons: list[str]
+
+
+class Stats(Counts):
+    health: ServiceHealth

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from penchant import metrics
+from penchant.experiments.scenarios import ScenarioRequest, shown_days
 from penchant.schemas import serving as schemas
 from penchant.schemas.serving import (
     ListOptions,
@@ -21,7 +22,7 @@ from penchant.schemas.serving import (
 from penchant.serving.edit_log import UNKNOWN
 from penchant.serving.filters import second_of
 from penchant.serving.list_queries import like, list_query
-from penchant.serving.listings import EntryJson, ListJson, count, liked, listings, source_of
+from penchant.serving.listings import ListJson, count, liked, listings, record, source_of, spelled_keys
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import Person, Rendered
 from penchant_models.data import IdMap, Indices
@@ -54,7 +55,7 @@ def predict(ctx: RequestContext, asked: Sequence[PairInContext], echo: bool = Tr
 
 
 def recommend(ctx: RequestContext, user: str | None, options: RankingOptions) -> ListJson:
-    return listing(ctx, user, ctx.people([user]), options)[0]
+    return record(ctx, options, *listing(ctx, user, ctx.people([user]), options))
 
 
 def recommend_json(
@@ -64,8 +65,10 @@ def recommend_json(
 
     A plain list also outlasts edits of other items, unless they may bring an item into it.
     """
+    variant = options.variant if isinstance(options, ScenarioRequest) else None
     cache, digest, served = ctx.cache.lists, hashlib.blake2s(query_string).digest(), ctx.served
-    shared, edits = (served.serial, served.fed, second_of(options.where)), served.edits.count
+    shared = served.serial, served.fed, variant and ctx.scenarios, *map(second_of, options.wheres)
+    edits = served.edits.count
     stamps = {user: (ctx.history(user).revision, shared) for user in users}
     kept = {user: cache.get((user, digest), stamp) for user, stamp in stamps.items()}
     found = {user: rendered for user, rendered in kept.items() if rendered and rendered.holds(served.edits)}
@@ -77,48 +80,54 @@ def recommend_json(
             listed = items.tolist()
             is_known = len(listed) == options.n and max(listed) < served.recommender.trained
             rests_on = (*listed, *person.added) if is_plain and is_known else (UNKNOWN,)
-            rendered = Rendered(to_json(answer), source_of(answer), edits, rests_on)
+            keys = spelled_keys(ctx, items) if variant else ""
+            rendered = Rendered(to_json(answer), source_of(answer), keys, edits, rests_on)
             found[user] = cache.put((user, digest), stamps[user], rendered)
     count(found[user].source for user in users)
-    return [found[user].body for user in users]
+    if variant is None:
+        return [found[user].body for user in users]
+    ending = b'"}' if variant.arm_name is None else b'","arm":%b}' % to_json(variant.arm_name)
+    ids = (ctx.recorder.record(variant, user, found[user].item_keys).encode() for user in users)
+    return [b'%b,"list_id":"%b%b' % (found[user].body[:-1], own, ending) for user, own in zip(users, ids, strict=True)]
 
 
-def recommend_for(ctx: RequestContext, request: RecommendRequest) -> ListJson:
-    """For a stored user, a visitor or a group."""
-    people = ctx.people(list(dict.fromkeys(request.users or ()))) or [ctx.what_if(request.user, request)]
-    answer, _ = listing(ctx, request.user, people, request, group=request.group)
+def recommend_for(ctx: RequestContext, request: RecommendRequest, options: ListOptions | None = None) -> ListJson:
+    """For a stored user, a visitor or a group. Here and below, `options` stand in for the request's own."""
+    people, options = ctx.people(list(dict.fromkeys(request.users or ()))), options or request
+    answer, items = listing(ctx, request.user, people or [ctx.what_if(request.user, request)], options)
     count([source_of(answer)])
-    return answer
+    return record(ctx, options, answer, items)
 
 
-def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[list[EntryJson]]:
-    """The entries that `recommend` gives each of these users, on every core, and without filling the cache."""
+def recommend_each(ctx: RequestContext, users: Sequence[str], options: RankingOptions) -> list[ListJson]:
+    """What `recommend` gives each of these users, on every core, and without filling the cache."""
 
-    def lists_of(span: tuple[int, int]) -> list[list[EntryJson]]:
+    def lists_of(span: tuple[int, int]) -> list[ListJson]:
         own = users[slice(*span)]
-        return [answer["items"] for answer, _ in _each(ctx, own, ctx.people(own, keep=False), options)]
+        return [record(ctx, options, *found) for found in _each(ctx, own, ctx.people(own, keep=False), options)]
 
     list_query(ctx, options, (), ())  # which refuses bad options even if there is no user
     spans = shards.split(np.zeros(len(users) + 1, np.int64), LIST_WORK)
-    return [entries for block in shards.run(lists_of, spans) for entries in block]
+    return [answer for block in shards.run(lists_of, spans) for answer in block]
 
 
 def similar(ctx: RequestContext, item: str, options: ListOptions, by: str | None = None) -> dict[str, Any]:
-    answer, _ = listing(ctx, None, ctx.people([None]), options, like=like(ctx, [item], by))
+    answer = record(ctx, options, *listing(ctx, None, ctx.people([None]), options, like=like(ctx, [item], by)))
     return {"item": item, **{name: value for name, value in answer.items() if name != "user"}}
 
 
-def similar_for(ctx: RequestContext, request: SimilarRequest) -> ListJson:
+def similar_for(ctx: RequestContext, request: SimilarRequest, options: ListOptions) -> ListJson:
     person = ctx.what_if(request.user, request)
     cart = like(ctx, request.items, request.by, personal=len(person.taste.actions) > 0)
-    return listing(ctx, request.user, [person], request, like=cart)[0]
+    return record(ctx, options, *listing(ctx, request.user, [person], options, like=cart))
 
 
 def onboard(ctx: RequestContext, who: WhatIf, options: ListOptions) -> ListJson:
     person = ctx.what_if(who.user, who)
     can_rate = bool(ctx.recommender.models)  # what they have seen, they can rate
-    query = list_query(ctx, options, [person], person.done_with(repeats=can_rate))
-    return listings(ctx, [who.user], [ctx.recommender.questions(person.taste, query)], options)[0]
+    excluded = [*person.done_with(repeats=can_rate), *_shown_before(ctx, who.user, options)]
+    ranked = ctx.recommender.questions(person.taste, list_query(ctx, options, [person], excluded))
+    return record(ctx, options, listings(ctx, [who.user], [ranked], options)[0], ranked.items[options.offset :])
 
 
 def listing(
@@ -131,13 +140,17 @@ def listing(
 ) -> tuple[ListJson, Indices]:
     """A list without the `taken` items, and the positions that it shows."""
     ranking = options if isinstance(options, RankingOptions) else _USUAL
-    excluded = [*taken, *(items for one in people for items in one.done_with(ranking.repeats))]
+    excluded = [
+        *taken,
+        *(items for one in people for items in one.done_with(ranking.repeats)),
+        *_shown_before(ctx, user, options),
+    ]
     query = list_query(
         ctx, options, people, excluded, seed=_seed(user or people[0].user, people[0]) if ranking.explore else 0, **more
     )
     ranked = ctx.recommender.top([one.taste for one in people], query)
     [answer], items = listings(ctx, [user], [ranked], options), ranked.items[options.offset :]
-    if ranking.explain:
+    if ranking.explain and len(people) == 1 and not query.like:
         for entry, reasons in zip(answer["items"], ctx.recommender.explain(people[0].taste, items, query), strict=True):
             entry["because"] = [
                 liked(ctx, people[0], reason) | {"weight": reason.weight, "content": reason.content}
@@ -151,11 +164,17 @@ def listing(
 def _each(
     ctx: RequestContext, users: Sequence[str], people: list[Person], options: RankingOptions
 ) -> list[tuple[ListJson, Indices]]:
-    if len(people) < 2 or options.explain or options.explore or options.pin:
+    if len(people) < 2 or options.explain or options.explore or options.pin or shown_days(options):
         return [listing(ctx, user, [person], options) for user, person in zip(users, people, strict=True)]
     asked = [(person.taste, person.done_with(options.repeats)) for person in people]
     lists = ctx.recommender.tops(asked, list_query(ctx, options, (), ()))
-    return list(zip(listings(ctx, users, lists, options), (one.items for one in lists), strict=True))
+    return list(zip(listings(ctx, users, lists, options), (one.items[options.offset :] for one in lists), strict=True))
+
+
+def _shown_before(ctx: RequestContext, user: str | None, options: ListOptions) -> list[Indices]:
+    if not (user and isinstance(options, ScenarioRequest) and options.exclude_shown_days):
+        return []
+    return [ctx.served.positions(ctx.recorder.recent_items(options.variant, user, options.exclude_shown_days))]
 
 
 def _seed(user: str, person: Person) -> int:

@@ -70,7 +70,7 @@ class Catalogue:
             with self._indexing:
                 self._index(name)
         with self._lock:
-            self._indexes[name].check_dates(condition)
+            self._indexes[name].check_bounds(condition)
             return self._indexes[name].matches(condition, now)
 
     def _index(self, name: str) -> None:

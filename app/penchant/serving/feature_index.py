@@ -59,12 +59,24 @@ class FeatureIndex:
             self._holders[token].discard(key)
         self._numbers[:, key : key + 1] = np.nan
 
-    def check_dates(self, condition: Condition) -> None:
-        if condition.has_dates and not (np.abs(self._numbers[1]) > EARLIEST_SECONDS).any():
-            others = (token for token, keys in self._holders.items() if keys and iso_seconds(token) is None)
-            if example := next(others, None):
-                cause = f"has values such as {example[:40]!r}, and no ISO 8601 date or Unix time"
-                raise Invalid(f"where: the feature {self._name!r} {cause} to compare with a date")
+    def check_bounds(self, condition: Condition) -> None:
+        """Refuses to compare dates with a feature that has none, or numbers with one that has only dates."""
+        if not condition.bounds:
+            return
+        has_dates, kinds = (
+            (np.abs(self._numbers[1]) > EARLIEST_SECONDS).any(),
+            set(map(type, condition.bounds.values())),
+        )
+        others = (token for token, keys in self._holders.items() if keys)
+        if (
+            str in kinds
+            and not has_dates
+            and np.isnan(self._numbers[1][np.isnan(self._numbers[0])]).all()
+            and any(others)
+        ):
+            raise Invalid(f"where: no item's {self._name!r} is one ISO 8601 date or Unix time, to compare with a date")
+        if float in kinds and has_dates and np.isnan(self._numbers[0]).all():
+            raise Invalid(f"where: {self._name!r} holds dates, so compare it with one such as 2027-01-31 or now-7d")
 
     def matches(self, condition: Condition, now: float) -> Matches:
         required = [] if condition.any_of is None else [self._holding(condition.any_of)]

@@ -43,16 +43,23 @@ def list_query(
         more |= _ranking(ctx, options)
     if isinstance(options, BodyOptions):
         candidates = None if options.candidates is None else _known(ctx, options.candidates)
-        more |= {"candidates": candidates, "boost": served.filters.factors(options.boost), "context": options.context}
-    exclude, allowed = np.concatenate(excluded) if excluded else NO_ITEMS, served.allowed(options.where)
+        more |= {
+            "candidates": candidates,
+            "boost": served.filters.factors(options.boost),
+            "context": options.context,
+            "group": options.group,
+        }
+    exclude, allowed = np.concatenate(excluded) if excluded else NO_ITEMS, served.allowed(options.wheres)
     return Query(options.offset + options.n, 0, allowed, exclude, repeats=True, trends=served.trends, **more)
 
 
 def pins(ctx: RequestContext, options: ListOptions, people: Sequence[Person]) -> dict[int, int]:
-    """By place, those that are not unknown, hidden, dismissed, excluded or refused by `where`."""
+    """By place, those that are not unknown, hidden, dismissed, excluded or filtered out."""
     if not options.pin:
         return {}
-    allowed, excluded = ctx.served.allowed(options.where), set(options.exclude)
+    allowed, excluded = ctx.served.allowed(options.wheres), set(options.exclude)
+    if isinstance(options, BodyOptions) and options.candidates is not None:
+        excluded |= {pin.item for pin in options.pin}.difference(options.candidates)
     positions = zip(options.pin, ctx.served.find(pin.item for pin in options.pin).tolist(), strict=True)
     kept = {
         pin.position - 1: item
@@ -69,11 +76,7 @@ def pins(ctx: RequestContext, options: ListOptions, people: Sequence[Person]) ->
 
 
 def like(ctx: RequestContext, items: Sequence[str], by: str | None, personal: bool = False) -> Like:
-    """To a token, a hidden item is an unknown one."""
-    positions = ctx.served.find(dict.fromkeys(items))
-    if ctx.for_token:
-        positions[~ctx.served.is_visible(positions)] = -1
-    return Like(positions, by, personal)
+    return Like(ctx.find(dict.fromkeys(items)), by, personal)
 
 
 def _ranking(ctx: RequestContext, options: RankingOptions) -> dict[str, Any]:

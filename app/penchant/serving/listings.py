@@ -6,13 +6,16 @@ from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from pydantic_core import to_json
 
 from penchant import limits, metrics
+from penchant.experiments.scenarios import ScenarioRequest
 from penchant.schemas.events import DISMISS
 from penchant.schemas.serving import ListOptions
 from penchant.serving import cursors
 from penchant.serving.request_context import RequestContext
 from penchant.serving.user_cache import Person
+from penchant_models.data import Indices
 from penchant_models.lists.explain import Influence
 from penchant_models.ranking import Ranked
 
@@ -33,6 +36,8 @@ class ListJson(TypedDict):
     items: list[EntryJson]
     next_cursor: str | None
     because: NotRequired[dict[str, Any] | None]
+    list_id: NotRequired[str]
+    arm: NotRequired[str]
 
 
 def listings(
@@ -54,6 +59,19 @@ def listings(
         }
         for user, whole, page in zip(users, lists, pages, strict=True)
     ]
+
+
+def record(ctx: RequestContext, options: ListOptions, answer: ListJson, items: Indices) -> ListJson:
+    """Notes a scenario's list as shown, and gives it its id."""
+    if isinstance(options, ScenarioRequest):
+        answer["list_id"] = ctx.recorder.record(options.variant, answer["user"], spelled_keys(ctx, items))
+        if options.variant.arm_name:
+            answer["arm"] = options.variant.arm_name
+    return answer
+
+
+def spelled_keys(ctx: RequestContext, items: Indices) -> str:
+    return to_json(ctx.served.keys[items].tolist())[1:-1].decode()
 
 
 def liked(ctx: RequestContext, person: Person, influence: Influence) -> dict[str, Any]:

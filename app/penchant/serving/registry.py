@@ -9,15 +9,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from penchant import logs
 from penchant.artifacts.folder import Artifacts, StoreDown
 from penchant.errors import Conflict, Unavailable
+from penchant.experiments.scenarios import Scenarios
 from penchant.serving.catalogue import Catalogue
 from penchant.serving.served_model import Building, ServedModel
-from penchant.store import feed, histories, items, jobs, state, versions
+from penchant.store import feed, histories, items, jobs, scenarios, state, versions
 from penchant.store.database import Database
 from penchant.store.state import State
 from penchant.store.versions import Published
@@ -27,7 +27,7 @@ from penchant_models.recommender import Recommender
 
 log = logging.getLogger(__name__)
 
-LOADED_VERSIONS = 3  # kept in memory: more avoids reloads, but each must be updated whenever an item changes
+LOADED_VERSIONS = 3  # beside those in scenarios: more avoids reloads, but each must be updated whenever an item changes
 IDLE_SECONDS = 60  # after which a version that nobody asks for is dropped, rather than updated
 RETRY_SECONDS = 5
 # Before the first model, popularity comes from a scan of all the data. A slow scan is repeated less often.
@@ -51,7 +51,8 @@ class ModelRegistry:
         self._revision: int | None = None
         self._catalogue = Catalogue()
         self._once_live: list[Published] = []
-        self._loaded: LRUCache[str, ServedModel] = LRUCache(LOADED_VERSIONS)
+        self._loaded: dict[str, ServedModel] = {}
+        self.scenarios, self._scenarios_revision = Scenarios(), 0
         self._refused: dict[str, _Refusal] = {}
         self._building: dict[str, Building] = {}  # one at most
         self._popular: ServedModel | None = None
@@ -61,7 +62,14 @@ class ModelRegistry:
 
     def served(self, now: State, fed: int, version: int | None = None) -> ServedModel:
         """A kept version or the live one, whose trends hold at least the first `fed` actions of the feed."""
-        served = self._kept(now, version) if version else self._live(now)
+        return self._up_to_date(self._kept(now, version) if version else self._live(now), fed)
+
+    def named(self, fed: int) -> dict[int | None, ServedModel]:
+        """Those of the versions in scenarios that have been loaded. Call `served` first."""
+        loaded = ((version, self._loaded.get(name)) for version, name in self.scenarios.versions.items())
+        return {version: self._up_to_date(served, fed) for version, served in loaded if served}
+
+    def _up_to_date(self, served: ServedModel, fed: int) -> ServedModel:
         served.used_at = time.monotonic()
         if served.fed == fed:
             return served
@@ -155,6 +163,9 @@ class ModelRegistry:
 
     def _apply(self, conn: Connection) -> None:
         touched, self._once_live = state.items_changed(conn, self._revision), versions.once_live(conn)
+        if (revision := scenarios.revision(conn)) != self._scenarios_revision:
+            self.scenarios = Scenarios(scenarios.in_force(conn), scenarios.named_versions(conn))
+            self._scenarios_revision = revision
         catalogue = Catalogue() if touched is None else self._catalogue
         catalogue.apply(items.pages(conn, touched), touched or ())
         catalogue.names = items.known_names(conn)
@@ -164,7 +175,7 @@ class ModelRegistry:
             building.touched.update(touched or ())
         last_used = max((served.used_at for served in self._loaded.values()), default=0)
         for name, served in list(self._loaded.items()):
-            if served.used_at < last_used - IDLE_SECONDS:
+            if served.used_at < last_used - IDLE_SECONDS and served.version not in self.scenarios.versions:
                 del self._loaded[name]
             elif touched is None:
                 self._loaded[name] = served.afresh(catalogue)
@@ -181,6 +192,9 @@ class ModelRegistry:
             )
             self._artifacts.drop_copies(now.instance, self._db.peek(versions.artifacts))
             self._loaded[published.artifact] = served
+            others = [name for name, one in self._loaded.items() if one.version not in self.scenarios.versions]
+            for name in sorted(others, key=lambda name: self._loaded[name].used_at)[:-LOADED_VERSIONS]:
+                del self._loaded[name]
             self._popular = None
             log.info("loaded version %d", published.version)
         elif (served := self._loaded[published.artifact].newest()) is not self._loaded[published.artifact]:

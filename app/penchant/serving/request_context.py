@@ -1,21 +1,23 @@
 """Everything that one answer is worked out from: the served model, and the users' histories."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from penchant import clock, metrics
+from penchant.experiments.recorder import Recorder
+from penchant.experiments.scenarios import Scenarios
 from penchant.schemas.events import DISMISS
-from penchant.schemas.serving import WhatIf
+from penchant.schemas.serving import ModelChoice, WhatIf
 from penchant.serving.served_model import ServedModel
 from penchant.serving.user_cache import Person, UserCache
 from penchant.store import histories
 from penchant.store.histories import Done, History
 from penchant.store.state import State
-from penchant_models.data import Actions, Floats, Ratings
+from penchant_models.data import Actions, Floats, Indices, Ratings
 from penchant_models.ranking.scoring import Events
 from penchant_models.rating.model import SOURCES
 from penchant_models.recommender import Recommender
@@ -27,7 +29,21 @@ class RequestContext(NamedTuple):
     recommender: Recommender
     histories: Mapping[str, History]
     cache: UserCache
+    recorder: Recorder
+    scenarios: Scenarios
+    kept: Mapping[int | None, ServedModel]  # the versions at hand, with the live one under None
     for_token: bool = False  # whether hidden items must stay unseen
+
+    def choosing(self, choice: ModelChoice) -> RequestContext:
+        """With the chosen model, whose version must be at hand."""
+        served = self.kept[choice.version]
+        recommender = served.using(choice.algorithm)
+        return self if recommender is self.recommender else self._replace(served=served, recommender=recommender)
+
+    def find(self, items: Iterable[str]) -> Indices:
+        """Positions by id. To a token, a hidden item is an unknown one."""
+        positions = self.served.find(items)
+        return np.where(self.served.is_visible(positions), positions, -1) if self.for_token else positions
 
     def history(self, user: str | None) -> History:
         return self.histories.get(user or "", histories.NOBODY)
@@ -38,7 +54,7 @@ class RequestContext(NamedTuple):
     def people(self, users: Sequence[str | None], keep: bool = True) -> list[Person]:
         """With `keep`, each is reused for as long as the user's own data, their items and the version stay the same."""
         own, model = [self.history(user) for user in users], (self.served.serial, self.recommender.algorithm)
-        hits, edits = (self.cache.people.get(one.user, (one.revision, model)) for one in own), self.served.edits.count
+        hits, edits = (self.cache.people.get((one.user, model), one.revision) for one in own), self.served.edits.count
         found = {hit.user: hit for hit in hits if hit and self.served.edits.spares(hit.added, hit.edits)}
         missing = [one for one in own if one.user not in found]
         if keep:
@@ -48,7 +64,7 @@ class RequestContext(NamedTuple):
             ratings = histories.as_ratings(missing, self.served.positions)
             fresh = self._people([one.user for one in missing], ratings, list(map(self._events, missing)), edits)
             for one, person in zip(missing, fresh, strict=True):
-                found[one.user] = self.cache.people.put(one.user, (one.revision, model), person) if keep else person
+                found[one.user] = self.cache.people.put((one.user, model), one.revision, person) if keep else person
         return [found[one.user] for one in own]
 
     def what_if(self, user: str | None, extra: WhatIf) -> Person:
@@ -58,7 +74,7 @@ class RequestContext(NamedTuple):
         for at, row in enumerate(extra.ratings):
             self.state.check_rating(row.rating, f"ratings[{at}].rating")
         given, now = {row.item: row.rating for row in extra.ratings}, clock.now()
-        stored, items = self.ratings([user]), self.served.find(given)
+        stored, items = self.ratings([user]), self.find(given)
         kept = stored.where(~np.isin(stored.items, items[items >= 0]) | (stored.contexts != 0))
         merged = Ratings.from_columns(
             np.zeros(len(kept) + len(given)),
@@ -69,7 +85,7 @@ class RequestContext(NamedTuple):
             np.append(kept.contexts, np.zeros(len(given))),
             stored.context_table,
         )
-        events, items = self._events(self.history(user)), self.served.find(event.item for event in extra.events)
+        events, items = self._events(self.history(user)), self.find(event.item for event in extra.events)
         kinds = np.array([event.type for event in extra.events], object)
         now = max([now, *(int(done.times.max()) + len(kinds) for done in events.values())])
         for kind in set(kinds):

@@ -3,6 +3,7 @@
 It has spare positions, and follows edits in place while other threads read it. So an edit costs only its own items.
 """
 
+import functools
 import itertools
 import math
 import time
@@ -140,9 +141,9 @@ class ServedModel:
     def is_visible(self, positions: Indices) -> Mask:
         return np.asarray((positions >= 0) & self._visible[positions])
 
-    def allowed(self, where: Where) -> Mask:
+    def allowed(self, wheres: Iterable[Where]) -> Mask:
         """The items that a list may hold."""
-        return self.filters.matching(where) & self._visible if where else self._visible
+        return functools.reduce(np.logical_and, map(self.filters.matching, wheres), self._visible)
 
     def follow(self, touched: Collection[int]) -> bool:
         """Takes in the catalogue's changes to these keys. False, with nothing changed, if there is no room."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from sqlalchemy import Connection
 
 from penchant import metrics
 from penchant.artifacts import open_artifacts
-from penchant.errors import Invalid, PenchantError
+from penchant.errors import Invalid, NotFound, PenchantError
+from penchant.experiments.recorder import Recorder
+from penchant.experiments.scenarios import Scenarios, merged, shown_days
 from penchant.schemas.fields import Written
 from penchant.schemas.serving import BodyOptions, ListOptions, ModelChoice, PageRequest, RankingOptions, SimilarRequest
 from penchant.serving import answers
@@ -26,6 +28,7 @@ from penchant.store.histories import History
 from penchant.store.state import State
 
 LONG_HISTORY = 5000  # actions; a longer history is handled in a thread, so that other requests do not wait for it
+QUICK_LENGTH = 200  # likewise for a longer list
 SLOW_THREADS = 2  # more would serve more slow requests at once, and take the GIL from the quick ones
 
 
@@ -41,6 +44,7 @@ class Service:
         self.db = db
         self.artifacts = open_artifacts(settings)
         self._registry = ModelRegistry(db, self.artifacts)
+        self.recorder = Recorder(db)
         self._cache = UserCache(settings.cache_megabytes * 2**20)
         self._reads = Batcher(self._shared_contexts)
         self._lists = Batcher(self._shared_lists)
@@ -49,11 +53,28 @@ class Service:
         self._types: set[str] = set()
         self._slow = ThreadPoolExecutor(SLOW_THREADS)
 
-    def context(self, users: Collection[str], choice: ModelChoice) -> RequestContext:
-        """These users' histories as they are now, and the chosen model. Blocks."""
+    def close(self) -> None:
+        self.recorder.close()
+
+    @property
+    def scenarios(self) -> Scenarios:
+        """As they were when the last context was made."""
+        return self._registry.scenarios
+
+    def context(self, users: Collection[str], choice: ModelChoice, *others: ModelChoice) -> RequestContext:
+        """These users' histories as they are now, and the chosen model, with the others' versions at hand. Blocks."""
         now, fed, found, _ = self.db.peek(self._look_up, users)
-        served = self._registry.served(now, fed, choice.version)
-        return RequestContext(now, served, served.using(choice.algorithm), found, self._cache)
+        kept = {
+            version: self._registry.served(now, fed, version) for version in {one.version for one in (choice, *others)}
+        }
+        served = kept[choice.version]
+        return RequestContext(
+            now, served, served.using(choice.algorithm), found, self._cache, self.recorder, self.scenarios, kept
+        )
+
+    async def shared_context(self, users: Collection[str]) -> RequestContext | None:
+        """The live model's, from one query for all that is waiting. None if a history is too long for quick work."""
+        return await self._reads.submit(users)
 
     async def answer[Answer](
         self,
@@ -62,20 +83,25 @@ class Service:
         work: Callable[[RequestContext], Answer],
         *,
         slow: bool = False,
+        rows: Sequence[ModelChoice] = (),
+        shared: RequestContext | None = None,
     ) -> Answer:
-        """Quick work runs on the event loop, after one query for all that is waiting. Slow work runs in a thread."""
-        if _may_share(choice, slow) and (ctx := await self._reads.submit(users)) and not _is_heavy(ctx, choice):
-            return work(ctx)
-        return await asyncio.get_running_loop().run_in_executor(self._slow, lambda: work(self.context(users, choice)))
+        """Quick work runs on the event loop, with a shared context. Slow work runs in a thread."""
+        ctx = None if slow else shared or await self.shared_context(users)
+        if ctx and all(_is_quick(ctx, one) for one in (choice, *rows)):
+            return work(ctx.choosing(choice))
 
-    async def recommend(self, request: ListRequest, *, slow: bool) -> bytes:
-        """A stored user's list, as JSON. Quick ones that wait together with equal options are ranked together."""
-        if _may_share(request.options, slow) and (body := await self._lists.submit(request)):
-            return body
-        user, options, query_string = request
-        return await self.answer(
-            [user], options, lambda ctx: answers.recommend_json(ctx, [user], options, query_string)[0], slow=True
-        )
+        def in_thread() -> Answer:
+            answer = work(self.context(users, choice, *rows))
+            if any(map(shown_days, (choice, *rows))):
+                self.recorder.flush()
+            return answer
+
+        return await asyncio.get_running_loop().run_in_executor(self._slow, in_thread)
+
+    async def recommend(self, request: ListRequest) -> bytes | None:
+        """A stored user's list as JSON, if it is quick. Waiting ones with equal options are ranked together."""
+        return await self._lists.submit(request)
 
     async def unknown_types(self, names: Collection[str]) -> set[str]:
         """Those that no event has ever had."""
@@ -102,7 +128,10 @@ class Service:
         """One context with the live model for all these users, except those with long histories, who are returned."""
         now, fed, found, too_long = self.db.peek(self._look_up, users, LONG_HISTORY)
         served = self._registry.served(now, fed)
-        return RequestContext(now, served, served.recommender, found, self._cache), too_long
+        kept = self._registry.named(fed) | {None: served, served.version: served}
+        return RequestContext(
+            now, served, served.recommender, found, self._cache, self.recorder, self.scenarios, kept
+        ), too_long
 
     def _shared_contexts(self, requests: list[Collection[str]]) -> list[RequestContext | None]:
         ctx, too_long = self._shared_context(set().union(*requests))
@@ -110,15 +139,24 @@ class Service:
 
     def _shared_lists(self, requests: list[ListRequest]) -> list[bytes | Exception | None]:
         ctx, too_long = self._shared_context({request.user for request in requests})
-        alike = defaultdict(list)
-        for at, request in enumerate(requests):
-            if request.user not in too_long and not _is_heavy(ctx, request.options):
-                alike[request.query_string].append(at)
+        alike, variants = defaultdict(list), {}
         bodies: dict[int, bytes | Exception] = {}
-        for query_string, places in alike.items():
-            users, options = [requests[at].user for at in places], requests[places[0]].options
+        for at, (user, options, query_string) in enumerate(requests):
             try:
-                bodies.update(zip(places, answers.recommend_json(ctx, users, options, query_string), strict=True))
+                variant = options.scenario and ctx.scenarios.variant(options.scenario, user)
+            except NotFound as refusal:
+                bodies[at] = refusal
+                continue
+            if user not in too_long:
+                alike[key := (query_string, variant and variant.arm)].append(at)
+                variants[key] = variant
+        for key, places in alike.items():
+            users, options = [requests[at].user for at in places], requests[places[0]].options
+            options = merged(variant, options) if (variant := variants[key]) else options
+            try:
+                if _is_quick(ctx, options) and not is_slow(options):
+                    found = answers.recommend_json(ctx.choosing(options), users, options, key[0])
+                    bodies.update(zip(places, found, strict=True))
             except PenchantError as refusal:
                 bodies.update(dict.fromkeys(places, refusal))
         return [bodies.get(at) for at in range(len(requests))]
@@ -134,16 +172,23 @@ def _counted(counters: Mapping[str, Counter], written: Written) -> Written:
     return written
 
 
-def _may_share(choice: ModelChoice, slow: bool) -> bool:
-    return not (slow or choice.version or choice.algorithm)
+def is_slow(options: ListOptions) -> bool:
+    """Whether it takes long whatever the catalogue."""
+    costly = isinstance(options, RankingOptions) and (
+        options.explain or options.diversity or options.explore or options.min_rating is not None
+    )
+    ranked = len(options.candidates or ()) if isinstance(options, BodyOptions) else 0
+    return bool(costly or shown_days(options)) or max(options.n + options.offset, ranked) > QUICK_LENGTH
 
 
-def _is_heavy(ctx: RequestContext, options: ModelChoice) -> bool:
-    """Whether it passes over a large catalogue: as pages, similar items, caps, boosts and a first filter may."""
+def _is_quick(ctx: RequestContext, options: ModelChoice) -> bool:
+    """Whether its version is at hand, and it need not pass over a large catalogue."""
     catalogue = ctx.served.catalogue
-    if not catalogue.is_large or not isinstance(options, ListOptions | PageRequest):
+    if options.version not in ctx.kept:
         return False
-    if not isinstance(options, RankingOptions) or isinstance(options, SimilarRequest) or options.max_per:
+    if not catalogue.is_large or not isinstance(options, ListOptions | PageRequest):
         return True
+    if not isinstance(options, RankingOptions) or isinstance(options, SimilarRequest) or options.max_per:
+        return False
     is_boosted = isinstance(options, BodyOptions) and bool(options.boost)
-    return is_boosted or options.order in ("rating", "newest") or not catalogue.is_indexed(options.where)
+    return not is_boosted and options.order in ("score", "trending") and all(map(catalogue.is_indexed, options.wheres))

@@ -40,6 +40,7 @@ class Person(NamedTuple):
 class Rendered(NamedTuple):
     body: bytes
     source: str | None  # the `source` of the list's entries, for the metrics
+    item_keys: str  # as a list's record has them
     edits: int  # as in `Person`
     rests_on: Sequence[int]  # the positions whose edits put it out of date, beside those that widen lists
 

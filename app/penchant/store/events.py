@@ -14,8 +14,8 @@ from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.schemas.events import DISMISS, Event, Events, EventsQuery, EventsRemoval, NewEvent
 from penchant.schemas.fields import Written
-from penchant.store import deletions, feed, items, paging, state, tables, users
-from penchant.store.sql import PAIR_SPAN, Prepared, among, insert_columns, paired
+from penchant.store import deletions, feed, items, paging, scenario_days, state, tables, users
+from penchant.store.sql import PAIR_SPAN, Prepared, among, insert_columns, tabled
 from penchant.store.state import Totals
 from penchant.store.tables import event_types, events
 from penchant_models.data.actions import DAY
@@ -25,13 +25,16 @@ Details = tuple[float | None, str | None]  # value, list id
 
 EXPIRED_AT_ONCE = 50_000  # events: more takes fewer transactions, and keeps other writers waiting longer
 _TYPES = Prepared(select(event_types.c.name, event_types.c.key))
-_moments = paired("moments")
+_moments = tabled("moments", one=int, two=int)
 _STORED = Prepared(
     select(events).join_from(
         _moments, events, (events.c.user_key == _moments.c.one) & (events.c.occurred_at == _moments.c.two)
     )
 )
-_days, _span = paired("days"), literal(PAIR_SPAN, BigInteger)  # a user and an item, and the start of a day
+_days, _span = (
+    tabled("days", one=int, two=int),
+    literal(PAIR_SPAN, BigInteger),
+)  # a user and an item, and the start of a day
 _ACTIVE = Prepared(
     select(_days).where(
         exists(events.c.item_key).where(  # which lets SQLite answer from the index alone
@@ -92,14 +95,19 @@ def write(conn: Connection, batches: Sequence[Batch]) -> list[Written]:
     last_deletion = state.read(conn).deleted_at
     kept = [_not_deleted(conn, batch, last_deletion) for batch in batches]
     redone = (deletions.redone(conn, last_deletion, one.users, one.items, partial(_parts, one)) for one in kept)
-    written = store(conn, kept, set().union(*redone))
+    written = store(conn, kept, set().union(*redone), clicks=True)
     for counts, whole, rest in zip(written, batches, kept, strict=True):
         counts.still_deleted = len(whole.users) - len(rest.users)
     return written
 
 
-def store(conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs) -> list[Written]:
-    """`write`, for rows that no deletion applies to. The `uncounted` have had their say in trends."""
+def store(
+    conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs, clicks: bool = False
+) -> list[Written]:
+    """`write`, for rows that no deletion applies to. The `uncounted` have had their say in trends.
+
+    Without `clicks`, all have had it in their scenarios' figures.
+    """
     type_keys = _ensure_types(conn, set(chain.from_iterable(batch.types for batch in batches)))
     item_keys, new_items = items.ensure(conn, dict.fromkeys(chain.from_iterable(batch.items for batch in batches)))
     known, user_keys = users.ensure(conn, set(chain.from_iterable(batch.users for batch in batches)))
@@ -125,9 +133,19 @@ def store(conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs
     left_out = {(user_keys[user], item_keys[item]) for user, item in uncounted}
     counted = _first_of_the_day(conn, (key for key in current if key[::2] not in left_out), set(known.values()))
     created = _save(conn, current, stored)
+    if clicks and (stored or any(any(batch.list_ids) for batch in batches)):
+        scenario_days.count_clicks(
+            conn, type_keys, *(_clicks(one, other) for one, other in ((current, stored), (stored, current)))
+        )
     more = Totals(users=len(user_keys) - len(known), items=new_items, changes=created, events=created)
     feed.count(conn, more, counted)
     return written
+
+
+def _clicks(rows: Mapping[Key, Details], others: Mapping[Key, Details]) -> list[scenario_days.Click]:
+    """Those that name a list and differ from the others. A dismissal is no click."""
+    differing = ((key, details) for key, details in rows.items() if details[1] and others.get(key) != details)
+    return [(list_id or "", time, kind, value or 0) for (_, time, _, kind), (value, list_id) in differing if kind]
 
 
 def _first_of_the_day(conn: Connection, rows: Iterable[Key], known_users: set[int]) -> list[tuple[int, int, float]]:
@@ -174,7 +192,7 @@ def _save(conn: Connection, current: Mapping[Key, Details], stored: Mapping[Key,
         insert_columns(conn, events, list(zip(*fresh, strict=True)))
     if changed:
         _UPDATE.for_each(conn, ({f"its_{c.name}": v for c, v in zip(events.c, row, strict=True)} for row in changed))
-    users.touch(conn, Counter(row[0] for row in fresh), "events")
+    users.touch(conn, {row[0]: 0 for row in changed} | Counter(row[0] for row in fresh), "events")
     return len(fresh)
 
 

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from sqlalchemy import Connection
 
 from penchant import limits
-from penchant.errors import Invalid
+from penchant.errors import Invalid, NotFound
 from penchant.schemas.catalogue import NewUser
 from penchant.schemas.events import Events, EventsQuery, Moved, NewEvent, PersonalData
 from penchant.schemas.ratings import NewRating, Ratings, RatingsQuery
-from penchant.store import deletions, edits, events, ratings, users
+from penchant.store import deletions, edits, events, participants, ratings, shown, users
 
 
 def merge(conn: Connection, visitor: str, into: str) -> Moved:
     """The newer rating wins, and the user's own features do. For `write_alone`."""
     if visitor == into:
         raise Invalid("`from` and `into` are the same user")
+    shown.merge(conn, visitor, into)
     if visitor not in (found := users.lock(conn, [visitor, into])):
         if into in found:  # the visitor's first rows may still be on their way
             deletions.record_merge(conn, visitor, None, found[into])
@@ -35,9 +36,18 @@ def merge(conn: Connection, visitor: str, into: str) -> Moved:
 
 
 def personal_data(conn: Connection, user: str) -> PersonalData:
+    lists, arms = shown.of_user(conn, user), participants.arms_of(conn, user)
+    try:
+        features = users.get(conn, user).features
+    except NotFound:
+        if not (lists or arms):
+            raise
+        features = {}
     return PersonalData(
         user=user,
-        features=users.get(conn, user).features,
+        features=features,
+        lists=lists,
+        arms=arms,
         ratings=[row for page in _pages(conn, ratings.page, RatingsQuery(user=user)) for row in page.ratings],
         events=[row for page in _pages(conn, events.page, EventsQuery(user=user)) for row in page.events],
     )

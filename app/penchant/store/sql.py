@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, Text, TypeDecorator, bindparam, select
-from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.elements import ClauseElement
@@ -45,26 +45,38 @@ class _Strings(_Numbers):
     inherit_cache = True
 
 
-class _Pairs(FunctionElement[Any]):
-    name = "pairs"
-    inherit_cache = True
+class _Rows(FunctionElement[Any]):
+    """For `Prepared` alone, since SQLAlchemy's cache would not tell two sets of columns apart."""
+
+    name = "rows"
+    inherit_cache = False
+    kinds: Mapping[str, type]
 
 
-@compiles(_Pairs, "sqlite")
-def _json_pairs(call: _Pairs, compiler: SQLCompiler, **options: Any) -> str:
-    parts = "json_extract(value, '$[0]') AS one, json_extract(value, '$[1]') AS two"
+@compiles(_Rows, "sqlite")
+def _json_rows(call: _Rows, compiler: SQLCompiler, **options: Any) -> str:
+    parts = ", ".join(f"json_extract(value, '$[{at}]') AS {name}" for at, name in enumerate(call.kinds))
     return f"(SELECT {parts} FROM json_each({compiler.process(call.clauses, **options)}))"
 
 
-@compiles(_Pairs)
-def _array_pairs(call: _Pairs, compiler: SQLCompiler, **options: Any) -> str:
-    parts = "CAST(pair->>0 AS bigint) AS one, CAST(pair->>1 AS bigint) AS two"
-    return f"(SELECT {parts} FROM json_array_elements(CAST({compiler.process(call.clauses, **options)} AS json)) pair)"
+@compiles(_Rows)
+def _array_rows(call: _Rows, compiler: SQLCompiler, **options: Any) -> str:
+    kinds = enumerate(call.kinds.items())
+    parts = ", ".join(
+        f"CAST(entry->>{at} AS {'text' if kind is str else 'bigint'}) AS {name}" for at, (name, kind) in kinds
+    )
+    return f"(SELECT {parts} FROM json_array_elements(CAST({compiler.process(call.clauses, **options)} AS json)) entry)"
 
 
-def paired(parameter: str) -> TableValuedAlias:
-    """A parameter with the JSON of pairs of numbers, as a table with the columns `one` and `two`."""
-    return _Pairs(bindparam(parameter, type_=Text)).table_valued("one", "two")
+def tabled(parameter: str, **kinds: type) -> TableValuedAlias:
+    """A parameter with the JSON of rows of whole numbers and text, as a table with these columns."""
+    call = _Rows(bindparam(parameter, type_=Text))
+    call.kinds = kinds
+    return call.table_valued(*kinds)
+
+
+def upsert(conn: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if conn.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 @compiles(_Numbers, "sqlite")

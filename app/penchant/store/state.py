@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Connection, Text, bindparam, cast, delete, fu
 from penchant import limits
 from penchant.errors import Conflict, Invalid
 from penchant.schemas.service import SettingsChange, StoredSettings
-from penchant.schemas.training import Stats
+from penchant.schemas.training import Counts
 from penchant.store.sql import Lines, Prepared, identity
 from penchant.store.tables import revisions, state, totals, versions
 
@@ -132,10 +132,10 @@ def set_goal(conn: Connection, types: Sequence[str]) -> None:
         count(conn, Totals(changes=read_totals(conn).events))
 
 
-def stats(conn: Connection) -> Stats:
+def stats(conn: Connection) -> Counts:
     now, counts = read(conn), read_totals(conn)
     trained = conn.scalar(select(versions.c.changes).where(versions.c.version == now.active_version)) or 0
-    return Stats(
+    return Counts(
         ratings=counts.ratings,
         events=counts.events,
         users=counts.users,

@@ -54,6 +54,7 @@ state = Table(
     Column("salt", Text),  # of the digests in `deletions`
     Column("artifact_store", JSON),  # where the servers look for versions
     Column("goal", JSON),  # the types of event that lists should lead to
+    _required("scenarios_revision", BigInteger, server_default="0"),  # changes with any scenario or experiment
 )
 
 # Running counts, spread over several rows so that writers seldom wait for each other.
@@ -235,6 +236,86 @@ sign_ins = Table(
     Column("digest", Text, primary_key=True),
     _required("key_digest", Text),
     _required("expires_at", BigInteger),
+)
+
+
+_FIGURES = (("lists", BigInteger), ("clicks", BigInteger), ("goals", BigInteger), ("value", Double))
+
+scenarios = _numbered("scenarios", "key", _required("name", Text, unique=True), _required("options", JSON))
+
+scenario_days = Table(
+    "scenario_days",
+    metadata,
+    Column("scenario_key", Integer, primary_key=True, autoincrement=False),
+    Column("day", Integer, primary_key=True, autoincrement=False),  # since 1970, in UTC
+    *(_required(name, kind) for name, kind in _FIGURES),
+)
+
+# The day comes first, so that new rows stay together and old ones expire together.
+shown_lists = Table(
+    "shown_lists",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),
+    Column("user_id", Text, primary_key=True),  # not a key, since a list creates no user
+    Column("number", BigInteger, primary_key=True, autoincrement=False),  # see `store.shown`
+    _required("scenario_key", Integer),
+    _required("item_keys", Text),  # with commas between them
+    sqlite_with_rowid=False,
+)
+
+experiments = _numbered(
+    "experiments",
+    "key",
+    _required("name", Text, unique=True),
+    _required("scenario", Text),
+    _required("scenario_key", Integer),
+    _required("metric", Text),
+    _required("goal", JSON),  # as it was at the start
+    _required("good_rating", Double),
+    _required("seed", BigInteger),
+    _required("started_at", BigInteger),
+    Column("stopped_at", BigInteger),
+    Column("adopted", Text),
+)
+
+RUNNING = experiments.c.stopped_at.is_(None)
+
+# With running totals over the arm's participants, so that a report reads nothing else.
+arms = Table(
+    "arms",
+    metadata,
+    Column("experiment_key", Integer, primary_key=True, autoincrement=False),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    _required("name", Text),
+    _required("options", JSON),
+    _required("weight", Double),
+    _required("users", BigInteger, server_default="0"),
+    *(_required(name, kind, server_default="0") for name, kind in _FIGURES),
+    _required("squares", Double, server_default="0"),  # of each user's metric
+)
+
+# The users of running experiments, each with what they have done since their first list.
+participants = Table(
+    "participants",
+    metadata,
+    Column("experiment_key", Integer, primary_key=True, autoincrement=False),
+    Column("user_id", Text, primary_key=True),
+    _required("arm", Integer),
+    _required("since", BigInteger),
+    *(_required(name, kind, server_default="0") for name, kind in _FIGURES[1:]),
+    sqlite_with_rowid=False,
+)
+
+# Users whose outcomes must be counted again. Writers only add to it, so they never wait for an experiment.
+recounts = _numbered("recounts", "id", _required("user_id", Text), kind=BigInteger().with_variant(Integer, "sqlite"))
+
+# A row for each recent hour in which a worker ran.
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("hour", Integer, primary_key=True, autoincrement=False),  # since 1970
+    _required("alive_until", BigInteger),
+    _required("fed", BigInteger),  # totals.fed at its last beat
 )
 
 

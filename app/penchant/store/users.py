@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 from penchant.errors import NotFound
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
 from penchant.schemas.fields import Page, Written
-from penchant.store import deletions, edits, paging, state
+from penchant.store import deletions, edits, paging, participants, shown, state
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import events, ratings, users
@@ -54,6 +54,8 @@ def touch(conn: Connection, more_rows: Mapping[int, int], count: Literal["rating
         alike[more].append(key)
     for more, keys in alike.items():
         _TOUCH[count](conn, keys=keys, more=more, renewed=state.new_revision())
+    if more_rows:
+        participants.note(conn, more_rows)
 
 
 def write(conn: Connection, posted: Sequence[NewUser]) -> Written:
@@ -90,8 +92,12 @@ def page(conn: Connection, query: Page) -> Users:
 
 def remove(conn: Connection, user: str) -> None:
     """For `write_alone`."""
-    key = _row(conn, user).key
+    key, records = lock(conn, [user]).get(user), shown.forget(conn, user)
+    if not (key or records):
+        raise NotFound(f"there is no user {user!r}")
     deletions.record(conn, user=user)
+    if key is None:  # they were only ever shown lists
+        return
     deletions.record_future_events(conn, events.c.user_key == key)
     drop(conn, key)
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, Select, Text, cast, delete, insert, sele
 
 from penchant.errors import NotFound
 from penchant.schemas.training import Version
-from penchant.store import state
+from penchant.store import scenarios, state
 from penchant.store.feed import Cursor
 from penchant.store.sql import Now, Prepared
 from penchant.store.tables import versions
@@ -107,9 +107,9 @@ def newest_artifact(conn: Connection) -> str | None:
 
 
 def prune(conn: Connection, keep: int) -> list[str]:
-    """Forgets all but the `keep` newest and the `keep` most recently live. Returns the others' artifacts."""
+    """Spares the `keep` newest, the `keep` most recently live, and those in scenarios. Gives the others' artifacts."""
     state.lock(conn)
-    spared = {published.version for published in once_live(conn)[:keep]}
+    spared = {published.version for published in once_live(conn)[:keep]}.union(scenarios.named_versions(conn))
     spared.update(conn.scalars(select(versions.c.version).order_by(versions.c.version.desc()).limit(keep)))
     return list(conn.scalars(delete(versions).where(versions.c.version.not_in(spared)).returning(versions.c.artifact)))
 

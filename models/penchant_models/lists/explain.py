@@ -1,5 +1,6 @@
 """Leave-one-out explanations: which of a user's own ratings and events put an item on their list."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -102,16 +103,15 @@ def _through_ratings(model: RatingModel, scorer: Scorer, items: Indices) -> tupl
     return sources, np.asarray((model.rows(sources) * residuals[:, None] / noise) @ covariance @ model.rows(items).T)
 
 
-def favourites(ranker: Ranker, taste: Taste) -> list[Influence]:
+def favourites(ranker: Ranker, taste: Taste) -> Iterator[Influence]:
     """For "because you liked": the user's recent top ratings and goal events, the newest first, and then the rest."""
     actions, types = taste.actions, ranker.types
-    rated = actions.types == RATING
-    poor = actions.items[rated & (actions.values < types.liked)]
-    rows = np.flatnonzero((actions.items >= 0) & ~np.isin(actions.items, poor))[::-1][:FAVOURITES]
-    is_best = np.where(rated, actions.values == actions.values[rows].max(initial=-np.inf), types.is_goal[actions.types])
-    strengths = is_best[rows] + np.where(rated, types.worth.max(), types.worth[actions.types])[rows] / types.worth.max()
-    found: dict[int, Influence] = {}
+    rows = np.flatnonzero(types.positive(actions) & (actions.items >= 0))[::-1][:FAVOURITES]
+    kinds, values = actions.types[rows], actions.values[rows]
+    is_best = np.where(kinds == RATING, values == values.max(initial=-np.inf), types.is_goal[kinds])
+    strengths, given = is_best + np.where(kinds == RATING, 1, types.worth[kinds] / types.worth.max()), set[int]()
     for row in rows[np.argsort(-strengths, kind="stable")].tolist():
-        item = int(actions.items[row])
-        found.setdefault(item, Influence(item, float(actions.values[row]) if rated[row] else None, 0.0, row, False))
-    return list(found.values())
+        item, rating = int(actions.items[row]), float(actions.values[row]) if actions.types[row] == RATING else None
+        if item not in given and not (taste.ratings.values[taste.ratings.items == item] < types.liked).any():
+            given.add(item)
+            yield Influence(item, rating, 0.0, row, False)

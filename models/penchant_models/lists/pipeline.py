@@ -31,7 +31,9 @@ class Pipeline:
         if len(tastes) > 1:
             self._scorer = _group(ranker, model, tastes, query)
         else:
-            self._scorer = (similar_scorer if query.like else Scorer)(ranker, model, tastes[0], query)
+            self._scorer = (similar_scorer if query.like and query.order == "score" else Scorer)(
+                ranker, model, tastes[0], query
+            )
         if query.min_rating is not None:
             pool, good = (
                 self._filter._replace(skip=query.shown).select(query.candidates),
@@ -76,7 +78,8 @@ class Pipeline:
     def _pins(self) -> dict[int, int]:
         """Those that the filters let through."""
         query = self._query
-        pinned = self._filter._replace(skip=query.shown).select(np.array(list(query.pins.values()), np.int32))
+        skip = np.concatenate((query.shown, query.like.items)) if query.like else query.shown
+        pinned = self._filter._replace(skip=skip).select(np.array(list(query.pins.values()), np.int32))
         kept = pinned if query.candidates is None else np.intersect1d(pinned, query.candidates)
         return {place: item for place, item in query.pins.items() if item in kept}
 

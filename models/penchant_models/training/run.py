@@ -11,6 +11,7 @@ from penchant_models.config import Algorithm, Params, TrainConfig
 from penchant_models.data import Dataset
 from penchant_models.errors import ModelError
 from penchant_models.evaluation.list_metrics import ListMetrics
+from penchant_models.evaluation.recent import describe_recent
 from penchant_models.evaluation.splits import Holdout, Split
 from penchant_models.fitting.base import Tick
 from penchant_models.parallel import PartitionedDataset
@@ -89,7 +90,13 @@ def fit(
     leaderboard = [_with_lists(entry, lists.get(entry.algorithm)) for entry in entries]
     served = next(entry for entry in leaderboard if entry.algorithm == best)
     params = {**served.params, RANKER: ranker.summary()}
-    report = Report(algorithm=best, params=params, metrics=served.metrics, leaderboard=leaderboard)
+    report = Report(
+        algorithm=best,
+        params=params,
+        metrics=served.metrics,
+        leaderboard=leaderboard,
+        recent=describe_recent(data, ranker),
+    )
     model, baseline = tried[best], tried.get("baseline")
     validation = Validation(split, model, baseline) if split and model and baseline else None
     models = {name: one.model for name, one in fitted.items()}
@@ -149,6 +156,7 @@ def _with_lists(entry: Entry, found: ListMetrics | None) -> Entry:
     if found is None:
         return entry
     figures = {name: float(getattr(found, name)) for name in ("ndcg", "recall", "catalogue_coverage")}
+    figures["ndcg_error"] = float(found.gains.std() / np.sqrt(len(found.gains)))
     return entry.model_copy(update={"metrics": (entry.metrics or Metrics()).model_copy(update=figures)})
 
 
