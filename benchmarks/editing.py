@@ -19,7 +19,7 @@ from penchant.store import items
 from tests.support.server import Server, Site
 
 SIZES, USERS, EDITS_A_SECOND = (30_000, 300_000), 5000, 50
-PAIRS = 5
+PAIRS = 3
 WORDS, TOPICS, PART = 50_000, 200, 5000
 Edit = Callable[[Server, int], object]  # told its number
 

@@ -17,7 +17,7 @@ from penchant_models.data import Dataset, IdMap
 from tests.support.server import Site
 
 DAYS, DAILY_GOALS = 30, 0.05  # of the median user
-LISTS_EACH, PART, PAIRS = 10, 20_000, 5
+LISTS_EACH, PART, PAIRS = 10, 20_000, 3
 
 
 def named_winners(runs: int, users: int, weights: Sequence[float], lift: float, metric: str) -> Iterator[set[int]]:
