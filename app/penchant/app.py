@@ -23,6 +23,7 @@ from penchant.api import (
     predictions,
     prometheus,
     ratings,
+    reference,
     training,
     users,
 )
@@ -51,6 +52,7 @@ ROUTERS = [
         keys,
         operations,
         prometheus,
+        reference,
         console,
     )
 ]
@@ -75,6 +77,7 @@ def create(configured: Settings | None = None) -> FastAPI:
         lifespan=lifespan,
         routes=[route for router in ROUTERS for route in router.routes],
         exception_handlers={HTTPException: problems.respond, RequestValidationError: problems.respond},
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

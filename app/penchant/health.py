@@ -13,6 +13,7 @@ from penchant_models.report import LIST_BASELINES, Metrics
 
 EARLIER = 4  # versions that the newest is compared with
 ERRORS = 2.0  # standard errors of NDCG that could be chance
+RMSE_TIE = 0.01  # a share of the RMSE
 FALLEN, RISEN = 0.5, 1.15  # NDCG below this share of the earlier versions', or RMSE above this one, is a sharp change
 LEAST_ACTIONS = 5000  # with fewer, figures swing too much to say anything
 YOUNG_ACTIONS = 50_000  # with fewer, the best model may be hard to tell from popular items
@@ -63,18 +64,47 @@ def quality(kept: Sequence[Version]) -> str | None:
 
 def baselines(version: Version, items: int) -> str | None:
     """A tie with popular items is no fault on a young site whose lists beat chance, nor where ratings are predicted."""
-    own, others = version.metrics, {entry.algorithm: entry.metrics or Metrics() for entry in version.leaderboard}
+    own, others = version.metrics, figures(version)
     ndcgs = {name: others[name].ndcg or 0 for name in LIST_BASELINES if name in others}
     if not (own and ndcgs) or own.ndcg is None or own.ndcg_error is None:
         return None
-    best, plain = max(ndcgs, key=ndcgs.__getitem__), others.get("baseline", Metrics())
-    doubt = ERRORS * hypot(own.ndcg_error, others["popularity"].ndcg_error or 0)
-    predicts = own.rmse and plain.rmse and own.rmse < 0.99 * plain.rmse
+    best, doubt = max(ndcgs, key=ndcgs.__getitem__), _doubt(own, others["popularity"])
     is_young = version.ratings + version.events < YOUNG_ACTIONS and own.ndcg - doubt > CHANCE / max(items, 1)
-    if own.ndcg + 2 * doubt < ndcgs[best] or (own.ndcg - doubt <= ndcgs["popularity"] and not (predicts or is_young)):
-        figures = f"NDCG@10 {own.ndcg:.3f}, against {ndcgs[best]:.3f} for {best}"
-        return f"Version {version.version} is no better than the baselines, as far as can be measured: {figures}."
+    if own.ndcg + 2 * doubt < ndcgs[best] or not (
+        is_young or 1 in (against_popular(version), against_averages(version))
+    ):
+        told = f"NDCG@10 {own.ndcg:.3f}, against {ndcgs[best]:.3f} for {best}"
+        return f"Version {version.version} is no better than the baselines, as far as can be measured: {told}."
     return None
+
+
+def figures(version: Version) -> dict[str, Metrics]:
+    return {entry.algorithm: entry.metrics or Metrics() for entry in version.leaderboard}
+
+
+def against_popular(version: Version) -> int | None:
+    """1 if its lists are clearly better than popular items, −1 if clearly worse, 0 for a tie; None if not measured."""
+    own, popular = version.metrics, figures(version).get("popularity")
+    if not (own and popular) or own.ndcg is None or popular.ndcg is None:
+        return None
+    return _sign(own.ndcg - popular.ndcg, _doubt(own, popular))
+
+
+def against_averages(version: Version) -> int | None:
+    """Likewise for its predicted ratings, against each user's and item's average."""
+    own, plain = version.metrics, figures(version).get("baseline")
+    if not (own and plain) or own.rmse is None or plain.rmse is None:
+        return None
+    return _sign(plain.rmse - own.rmse, RMSE_TIE * plain.rmse)
+
+
+def _doubt(own: Metrics, rival: Metrics) -> float:
+    """Versions of artifact format 1 have no standard errors, and get a tenth of their NDCG."""
+    return (own.ndcg or 0) / 10 if own.ndcg_error is None else ERRORS * hypot(own.ndcg_error, rival.ndcg_error or 0)
+
+
+def _sign(lead: float, doubt: float) -> int:
+    return (lead > doubt) - (lead < -doubt)
 
 
 def gate(kept: Sequence[Version]) -> str | None:

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     cors_origins: Annotated[list[str], NoDecode] = []
     log_format: logs.Format = "auto"
     log_requests: bool = False
+    demo_shop: bool = False
 
     @field_validator("admin_key")
     @classmethod

@@ -7,7 +7,7 @@ from penchant.console import charts
 
 def test_a_short_scale_has_a_bar_for_each_step_and_each_value():
     bars = charts.histogram(Counter({4.0: 3, 2.5: 1}), 1, 4)
-    assert bars == [("1", 0), ("2", 0), ("2.5", 0.25), ("3", 0), ("4", 0.75)]
+    assert bars == [("1", 0), ("1.5", 0), ("2", 0), ("2.5", 0.25), ("3", 0), ("3.5", 0), ("4", 0.75)]
 
 
 def test_many_values_share_a_few_bars_and_none_is_lost():

@@ -109,3 +109,9 @@ def test_posts_from_other_sites_are_refused_with_or_without_keys(server, visitor
 def test_without_keys_only_this_machine_gets_in(server, headers):
     answer = server.http.get("/", headers=headers)
     assert (answer.status_code, "PENCHANT_ADMIN_KEY" in answer.text) == (403, True)
+
+
+def test_an_action_after_the_sign_in_has_ended_is_reported_and_leads_back(visitor):
+    answer = visitor.post("/console/unpin", headers={"Referer": "http://127.0.0.1/console/models?version=2"})
+    assert "That was not done" in answer.text
+    assert "back=%2Fconsole%2Fmodels%3Fversion%3D2" in answer.text

@@ -97,7 +97,9 @@ def test_another_scale_gets_its_range_and_the_option(importer):
 
 def test_two_scales_are_never_mixed(importer):
     importer.load("c,x,3\n")
-    assert "--scale 0 10" not in importer.refusal(Invalid, TENS, skip_invalid=True)
+    assert "if a number means the same in both, pass --scale 0 10 --widen" in importer.refusal(
+        Invalid, TENS, skip_invalid=True
+    )
     assert "1 to 5" in importer.refusal(Conflict, TENS, scale="0,10")
     assert importer.load("a,x,99\na,y,4\n", skip_invalid=True).skipped == 1
     assert importer.load(TENS, scale="1,5", skip_invalid=True).skipped == 3

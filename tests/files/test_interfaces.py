@@ -126,3 +126,16 @@ def test_a_killed_import_leaves_nothing_in_the_temporary_folder(sqlite_site, tmp
         process.kill()
         assert db.peek(state.read_totals).ratings < 400_000
     assert list(scratch.iterdir()) == []
+
+
+def test_a_dry_run_counts_what_the_import_then_does_and_stores_nothing(site):
+    (site.folder / "old.csv").write_text("ada,alien,5\nada,heat,4\n")
+    (site.folder / "new.csv").write_text("ada,alien,5\nada,heat,0.5\nben,heat,3\n")
+    site.run_inline("import", "old.csv")
+    server, options = site.serve_inline(worker=False), ("new.csv", "--scale", 0.5, 5, "--widen", "--json")
+    before = server.get("/stats"), server.get("/ratings")
+    rehearsed = json.loads(site.run_inline("import", *options, "--dry-run").stdout)
+    assert (server.get("/stats"), server.get("/ratings")) == before
+    assert [row["rating"] for row in rehearsed.pop("sample")] == [5, 0.5, 3]
+    assert rehearsed == json.loads(site.run_inline("import", *options).stdout)
+    assert [rehearsed[outcome] for outcome in ("created", "updated", "unchanged")] == [1, 1, 1]

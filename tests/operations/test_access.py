@@ -18,7 +18,8 @@ OPEN = {
     "/readyz",
     "/openapi.json",
     "/docs",
-    "/docs/oauth2-redirect",
+    "/docs/swagger-ui-bundle.js",
+    "/docs/swagger-ui.css",
     "/console/sign-in",
     "/console/console.css",
 }

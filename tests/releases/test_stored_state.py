@@ -141,3 +141,10 @@ def test_a_backfill_is_no_trend_for_a_version_that_knew_none(unpacked, site):
     assert server.top("viewer-0") == before
     server.post("/events", [{"user": f"new-{n}", "item": "new", "type": "view"} for n in range(300)])
     assert server.top("viewer-0")[0] == "new"
+
+
+def test_stored_titles_are_found_as_new_ones_are(untouched):
+    server, _ = untouched
+    for item in server.get("/items")["items"]:
+        typed = "".join(char for char in item["title"] or item["item"] if char not in "-'.,:()")
+        assert item in server.get("/items", q=typed)["items"]

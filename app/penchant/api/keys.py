@@ -1,6 +1,7 @@
 """/keys and /tokens"""
 
 from penchant import clock
+from penchant.http.access import bearer
 from penchant.http.routing import Call, needs, resource
 from penchant.http.tokens import Token
 from penchant.schemas.fields import Serial
@@ -32,4 +33,5 @@ def revoke_key(call: Call, id: Serial) -> Key:
 async def create_token(call: Call, request: TokenRequest) -> NewToken:
     """Makes a token for one user's browser. It ends with its time, with this key, or with its user."""
     token = Token(request.user, now := clock.now(), now + request.seconds * clock.SECOND)
-    return NewToken(token=await call.access.issue(call, token), user=token.user, expires_at=token.expires_at)
+    signed = await call.access.issue(token, keys.digest(bearer(call)))
+    return NewToken(token=signed, user=token.user, expires_at=token.expires_at)

@@ -71,6 +71,8 @@ def import_(
     restore: Annotated[bool, typer.Option("--restore", help="Also store what has been deleted since.")] = False,
     as_new: Annotated[bool, typer.Option("--as-new", help="Date undated rows now, even in a known file.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Store a file that looks like another kind.")] = False,
+    widen: Annotated[bool, typer.Option("--widen", help="Let --scale widen a scale that has ratings.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would change, and store nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Load a file of ratings, events, items or users. All of it is checked before any of it is stored."""
@@ -80,7 +82,9 @@ def import_(
     with _opened(file) as source, progress_bar() as progress:
         migrate(settings.load()).close()
         summary = run_import(settings.load(), source, kind, options, progress)
-    print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(printable, summary.lines())))
+    print(summary.model_dump_json(indent=2) if as_json else "\n".join(map(printable, summary.lines(dry_run))))
+    if dry_run:
+        print("This was a dry run, and nothing was stored.", file=sys.stderr)
 
 
 @commands.command()

@@ -96,7 +96,7 @@ def _check_port(host: str, port: int) -> None:
 
 def _prepare_demo(folder: str) -> None:
     """Through the environment, which outranks a .env file and reaches the other processes."""
-    from penchant import demo
+    from penchant.demo import films, shop
     from penchant.store import jobs, schema
     from penchant.worker import run_next
 
@@ -106,13 +106,15 @@ def _prepare_demo(folder: str) -> None:
         PENCHANT_ARTIFACTS_URL=f"{folder}/artifacts",
         PENCHANT_RATING_MIN="1",
         PENCHANT_RATING_MAX="5",
+        PENCHANT_DEMO_SHOP="true",
     )
     db = schema.migrate(settings.load())
-    demo.fill(db)
+    appeals = films.fill(db)
     db.write(jobs.submit_if_idle)
     with logs.compiling("training"):
         run_next(settings.load(), db)
-    demo.add_new_films(db)
+    films.add_new_films(db)
+    shop.open_shop(settings.load(), db, appeals)
     db.close()
 
 

@@ -2,7 +2,22 @@
 
 from fastapi import APIRouter
 
-from penchant.console import assets, explore, models, not_found, overview, sign_in, try_it, upload
+from penchant.console import (
+    assets,
+    events,
+    experiments,
+    explore,
+    item,
+    models,
+    not_found,
+    overview,
+    scenarios,
+    shop,
+    sign_in,
+    try_it,
+    upload,
+    user,
+)
 
-_PARTS = overview, models, explore, try_it, upload, sign_in, assets, not_found  # the last takes what is left
-router = APIRouter(routes=[route for part in _PARTS for route in part.router.routes])
+_PAGES = overview, events, scenarios, experiments, models, explore, user, item, try_it, upload, shop, sign_in
+router = APIRouter(routes=[route for part in (*_PAGES, assets, not_found) for route in part.router.routes])

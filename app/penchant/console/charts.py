@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -36,16 +37,34 @@ def plot(series: Series) -> Plot:
     return Plot(x, y, _ticks(x, finest=1), _ticks(y, finest=0))
 
 
+def steps(low: float, high: float, seen: Collection[float]) -> list[float]:
+    """The scale's whole or half steps, if they are few and hold every rating that was seen. Or else even steps."""
+    for unit in 1, 0.5:
+        if (high - low) / unit < MOST_BARS and all(value % unit == 0 for value in (low, high, *seen)):
+            return [low + unit * step for step in range(round((high - low) / unit) + 1)]
+    even = np.linspace(low, high, MOST_BARS)
+    inner = even[1:-1].round(0 if high - low >= MOST_BARS - 1 else 2 - math.ceil(math.log10(high - low)))
+    return [low, *inner.tolist(), high]
+
+
 def histogram(counts: Counter[float], low: float, high: float) -> list[tuple[str, float]]:
-    """The share of each value and of each whole step of a short scale. Too many values go to the nearest even step."""
-    whole = range(math.ceil(low), math.floor(high) + 1) if high - low < MOST_BARS else ()
-    values = sorted({*counts, *whole})
-    if len(values) > MOST_BARS:
-        values = np.linspace(low, high, MOST_BARS).round(9).tolist()
-    total = counts.total()
+    """The share of the ratings that are nearest to each step."""
+    values, total = steps(low, high, counts), counts.total()
     nearest = np.abs(np.subtract.outer(list(counts), values)).argmin(axis=1)
     sizes = np.bincount(nearest, list(counts.values()), len(values))
     return [(f"{value:g}", size / total) for value, size in zip(values, sizes.tolist(), strict=True)]
+
+
+def from_zero(values: Iterable[float], finest: float = 0) -> tuple[Axis, list[float]]:
+    """An axis that holds zero and the values, and its ticks."""
+    ends = [0, *values]
+    axis = Axis(min(ends), max(ends)) if any(ends) else Axis(0, 1)
+    return axis, _ticks(axis, finest)
+
+
+def stacked(series: Mapping[str, Sequence[float]]) -> list[list[tuple[float, float]]]:
+    """For each bar, the bottom and the top of each series' part."""
+    return [list(pairwise(accumulate(parts, initial=0.0))) for parts in zip(*series.values(), strict=True)]
 
 
 def _ticks(axis: Axis, finest: float) -> list[float]:

@@ -1,11 +1,14 @@
 """The API's lists, with what a page shows beside each entry."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from penchant.store import bulk
 from penchant.store.database import Database
 
+PageNumber = Annotated[int, Field(ge=1, le=10**6)]
 TemplateRow = Mapping[str, Any]  # an item or a list's entry, with whatever else a template shows beside it
 
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Form, Response
+from sqlalchemy import Connection
 
-from penchant.console import activity
+from penchant.console import activity, verdict
 from penchant.console.charts import Series
 from penchant.console.rendering import render, url
 from penchant.console.routing import pages, see
 from penchant.http.routing import Call, needs
 from penchant.schemas.fields import Serial
 from penchant.schemas.training import TrainRequest, Version
-from penchant.store import jobs, versions
+from penchant.store import jobs, state, versions
 from penchant.training import rollback
 
 router = pages()
@@ -20,7 +21,7 @@ router = pages()
 
 @router.get("/console/models", openapi_extra=needs("admin"))
 def models(call: Call, version: Serial | None = None) -> Response:
-    kept, doing = call.db.read(lambda conn: (versions.every(conn), activity.read(conn)))
+    kept, doing, stats = call.db.read(lambda conn: (versions.every(conn), activity.read(conn), state.stats(conn)))
     # A version that has been pruned gives way to the live one, so that an open page outlasts it.
     chosen = max(kept, key=lambda one: (one.version == version, one.active), default=None)
     return render(
@@ -29,6 +30,10 @@ def models(call: Call, version: Serial | None = None) -> Response:
         kept=kept,
         chosen=chosen,
         activity=doing,
+        has_data=stats.ratings or stats.events,
+        has_ratings=stats.ratings,
+        findings={one.version: verdict.on_lists(one) for one in kept},
+        reasons=_reasons(kept),
         curves=chosen and _learning_curves(chosen),
         errors=_over_time(kept, "rmse", "baseline"),
         gains=_over_time(kept, "ndcg", "popularity"),
@@ -37,7 +42,7 @@ def models(call: Call, version: Serial | None = None) -> Response:
 
 @router.post("/console/train", openapi_extra=needs("admin"))
 def train(call: Call, request: Annotated[TrainRequest, Form()] = TrainRequest()) -> Response:  # noqa: B008
-    call.db.write(jobs.submit, request)
+    call.db.write(_submit_once, request)
     return see(url("models"))
 
 
@@ -57,6 +62,26 @@ def activate(call: Call, version: Serial) -> Response:
 def unpin(call: Call) -> Response:
     call.db.write(versions.unpin)
     return see(url("models"))
+
+
+def _submit_once(conn: Connection, request: TrainRequest) -> None:
+    """A second click finds the first one's job."""
+    state.lock(conn)
+    if not any(
+        job.request.model_dump() == request.model_dump() and not job.automatic for job in activity.read(conn).open
+    ):
+        jobs.submit(conn, request)
+
+
+def _reasons(kept: Sequence[Version]) -> dict[int, str]:
+    """The gate's, without word of a pin that has gone since."""
+    is_pinned = any(one.pinned for one in kept)
+    return {
+        one.version: one.decision.reason.removesuffix(
+            "" if is_pinned and not one.active else f"; {versions.PINNED_NOTE}"
+        )
+        for one in kept
+    }
 
 
 def _learning_curves(version: Version) -> Series:

@@ -3,11 +3,12 @@
 from fastapi import Response
 from sqlalchemy import Connection
 
-from penchant.console import activity
+from penchant import health
+from penchant.console import activity, events, verdict
 from penchant.console.rendering import render
 from penchant.console.routing import pages
 from penchant.http.routing import Call, needs
-from penchant.store import browsing, state, versions
+from penchant.store import browsing, versions
 
 router = pages()
 
@@ -15,17 +16,15 @@ router = pages()
 @router.get("/", openapi_extra=needs("admin"))
 def overview(call: Call) -> Response:
     def read(conn: Connection) -> dict[str, object]:
-        stats = state.stats(conn)
-        return {
-            "stats": stats,
-            "counts": browsing.rating_counts(conn),
-            "live": stats.model_version and versions.get(conn, stats.model_version),
-            "activity": activity.read(conn),
+        stats = health.stats(conn)
+        live = versions.get(conn, stats.model_version) if stats.model_version else None
+        findings = {
+            "Lists": live and verdict.on_lists(live),
+            "Predicted ratings": live and verdict.on_ratings(live, stats),
+            "Health": verdict.on_health(stats.health),
         }
+        counts, volume = browsing.rating_counts(conn), events.volume(conn)
+        return {"stats": stats, "live": live, "findings": findings, "counts": counts, "volume": volume}
 
-    return render(call, "overview", auto_train=call.service.settings.auto_train, **call.db.read(read))
-
-
-@router.get("/console/activity", openapi_extra=needs("admin"))
-def current_activity(call: Call) -> Response:
-    return render(call, "activity", activity=call.db.read(activity.read))
+    auto_train, doing = call.service.settings.auto_train, call.db.read(activity.read)
+    return render(call, "overview", auto_train=auto_train, activity=doing, **call.db.read(read))

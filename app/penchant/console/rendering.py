@@ -1,6 +1,7 @@
 """Templates, and how they spell values. Everything is escaped: no template or helper marks text as safe."""
 
 import hashlib
+import shlex
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
@@ -9,10 +10,11 @@ from urllib.parse import urlencode
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
+from pydantic_core import to_json
 
 from penchant import limits
-from penchant.console import charts
-from penchant.schemas.files import Dates
+from penchant.console import advice, charts
+from penchant.schemas.files import Dates, counted
 from penchant_models.config import Choice
 
 COOKIE = "penchant_sign_in"
@@ -21,7 +23,7 @@ _UNITS = ("day", 86400), ("hour", 3600), ("minute", 60)
 
 
 def render(request: Request, page: str, status: int = 200, /, **values: Any) -> Response:
-    return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(request=request, **values), status)
+    return HTMLResponse(TEMPLATES.get_template(f"{page}.html").render(request=request, **values), status)
 
 
 def url(page: str, /, **query: object) -> str:
@@ -30,33 +32,51 @@ def url(page: str, /, **query: object) -> str:
     return f"/console/{page}?{given}".removesuffix("?")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _ago(instant: datetime) -> str:
     seconds = int((datetime.now(UTC) - instant).total_seconds())
-    return next((f"{_counted(seconds // size, unit)} ago" for unit, size in _UNITS if seconds >= size), "just now")
+    return next((f"{counted(seconds // size, unit)} ago" for unit, size in _UNITS if seconds >= size), "just now")
 
 
 def _figure(value: float | None, form: str = ".4f") -> str:
     return "–" if value is None else format(value, form)
 
 
-_TEMPLATES = jinja2.Environment(
+def _short(count: float) -> str:
+    return next((f"{count / size:g}{unit}" for unit, size in (("M", 1e6), ("k", 1e3)) if count >= size), f"{count:g}")
+
+
+def _visible(text: str) -> str:
+    """An id of spaces alone would make a link that nobody can see."""
+    return text if text.strip() else ascii(text)
+
+
+def _json(value: object) -> str:
+    return to_json(value).decode()
+
+
+def _curl(request: Request, path: str) -> str:
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    key = ' -H "Authorization: Bearer $KEY"' if COOKIE in request.cookies else ""
+    return f"curl {shlex.quote(f'{scheme}://{request.url.netloc}{path}')}{key}"
+
+
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
+    extensions=["jinja2.ext.do"],
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters.update(counted=_counted, ago=_ago, figure=_figure)
-_TEMPLATES.globals.update(
+TEMPLATES.filters.update(counted=counted, ago=_ago, figure=_figure, short=_short, visible=_visible, json=_json)
+TEMPLATES.globals.update(
     url=url,
+    curl=_curl,
     limits=limits,
     cookie=COOKIE,
     charts=charts,
+    advice=advice,
     date_forms=get_args(Dates),
     algorithms=[name for name in get_args(Choice) if name != "auto"],
     static_digest=hashlib.sha256(b"".join(path.read_bytes() for path in sorted(STATIC.iterdir()))).hexdigest()[:12],

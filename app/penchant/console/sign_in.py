@@ -6,7 +6,7 @@ from fastapi import Form, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from penchant.console.rendering import COOKIE, render, url
-from penchant.console.routing import pages, see
+from penchant.console.routing import OUR_PAGE, pages, see
 from penchant.errors import Forbidden, Unauthorized
 from penchant.http.access import require
 from penchant.http.routing import Call, needs
@@ -14,7 +14,7 @@ from penchant.store import keys, sign_ins
 
 router = pages()
 
-Back = Annotated[str, Query(pattern=r"^/($|\?|console/)")]  # a page of ours, never another site's
+Back = Annotated[str, Query(pattern=OUR_PAGE)]
 
 
 @router.get("/console/sign-in", openapi_extra=needs("nothing"))

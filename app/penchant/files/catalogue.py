@@ -96,6 +96,11 @@ def refuse_mass_change(db: Database, staged: StagedFile, checked: Spool) -> None
         )
 
 
+def count_bare(db: Database, staged: StagedFile, checked: Spool) -> int:
+    """How many of the file's items or users are stored with nothing but their id."""
+    return sum(db.peek(bulk.bare, staged.kind, frame.to_series().to_list()) for frame in checked)
+
+
 def _paragraphs(cell: str) -> str | None:
     parts: list[Any] = from_json(cell) if cell.startswith("[") else [None]
     return "\n".join(parts) if all(isinstance(part, str) for part in parts) else None

@@ -8,6 +8,7 @@ from functools import partial
 from typing import IO, Any
 
 import polars as pl
+from pydantic_core import from_json
 from sqlalchemy import Connection
 
 from penchant import clock
@@ -27,6 +28,9 @@ from penchant.store.database import GAP_SECONDS, Database
 PART_ROWS = {"ratings": 100_000, "events": 100_000, "items": 5000, "users": 10_000}
 SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import
 SHARED_SECONDS = 2  # how long transactions stay that short after someone else's write
+SAMPLE_ROWS = 5
+
+Write = Callable[[Connection, pl.DataFrame], Written]
 
 
 def import_file(
@@ -47,11 +51,14 @@ def import_file(
     began, first_import = clock.now(), None if options.as_new else db.peek(arrivals.of, digest)
     with tempfile.TemporaryFile() as scratch:
         staged = StagedFile(file, kind, options, scratch, progress)
+        rescale: Callable[[Connection], object] | None = None
         if kind == "ratings":
-            bounds = db.read(_bounds, options.scale, staged.table.scale, may_rescale)
+            bounds = db.read(_bounds, options, staged.table.scale, may_rescale)
             checked, staged.summary.scale = ratings.check(staged, bounds, began), [bounds.low, bounds.high]
             if options.scale or staged.table.scale:
-                db.write_alone(state.set_scale, bounds.low, bounds.high, on_purpose=False)
+                rescale = partial(
+                    state.set_scale, low=bounds.low, high=bounds.high, on_purpose=options.widen and bounds.in_use
+                )
             write = partial(_write_ratings, restore=options.restore)
         elif kind == "events":
             checked = events.check(staged, db.peek(stored_events.types), first_import or began, began)
@@ -59,48 +66,73 @@ def import_file(
         else:
             checked = catalogue.check(staged, db.peek(items.embedding_length))
             catalogue.refuse_mass_change(db, staged, checked)
+            staged.summary.bare = catalogue.count_bare(db, staged, checked) if options.dry_run else 0
             write = partial(_write_catalogue, staged=staged)
-        arrived = _first_import(db, digest, staged, began)
-        _store(db, checked, partial(write, arrived=arrived), staged.summary, progress)
+        if options.dry_run:
+            staged.summary.sample, arrived = _sample(checked, kind), first_import or began
+        else:
+            if rescale:
+                db.write_alone(rescale)
+            arrived = _first_import(db, digest, staged, began)
+        if arrived != began and kind in LOGS and "timestamp" not in staged.fields:
+            when = f"{clock.to_datetime(arrived):%Y-%m-%d %H:%M} UTC"
+            staged.summary.notes.append(f"The rows are dated {when}, the file's first import; --as-new dates them now")
+        write = partial(write, arrived=arrived)
+        _store(db, checked, partial(_rehearse, rescale, write) if options.dry_run else write, staged.summary, progress)
     if staged.summary.still_deleted:
         staged.summary.notes.append("What was deleted since these rows' time stays deleted; --restore brings it back")
     return staged.summary
 
 
-def _bounds(
-    conn: Connection, given: list[float] | None, stated: list[float] | None, may_rescale: bool
-) -> ratings.Bounds:
+def _bounds(conn: Connection, options: ImportOptions, stated: list[float] | None, may_rescale: bool) -> ratings.Bounds:
     """The scale that the options give outranks the one that the file states, and both the stored one."""
     now, in_use = state.read(conn), state.read_totals(conn).ratings
-    low, high = given or stated or (now.rating_min, now.rating_max)
-    advice = "The stored ratings are on that scale: convert the file's to it, or widen it with PATCH /settings."
+    low, high = options.scale or stated or (now.rating_min, now.rating_max)
+    convert = "The stored ratings are on that scale: convert the file's to it"
+    advice = f"{convert}; or, if a number means the same in both, pass --scale {{}} --widen."
     if (low, high) != (now.rating_min, now.rating_max):
         scales = f"the scale is {now.rating_min:g} to {now.rating_max:g}, not {low:g} to {high:g}"
         if not may_rescale:
             raise Forbidden(f"{scales}, and changing it needs a key with the scope `admin`")
-        if in_use and given:
-            raise Conflict(f"--scale: {scales}. {advice}")
-        if in_use:
+        if in_use and options.scale and not (options.widen and low <= now.rating_min and high >= now.rating_max):
+            both = f"{min(low, now.rating_min):g} {max(high, now.rating_max):g}"
+            raise Conflict(f"--scale: {scales}. {advice.format(both)}")
+        if in_use and not options.scale:
             as_they_are = f"To store the values as they are, pass --scale {now.rating_min:g} {now.rating_max:g}"
             raise Conflict(f"{scales} as the file says. {as_they_are}")
-    return ratings.Bounds(low, high, advice if in_use else "If that is their scale, pass --scale {}.")
+    return ratings.Bounds(low, high, advice if in_use else "If that is their scale, pass --scale {}.", in_use > 0)
 
 
 def _first_import(db: Database, digest: bytes, staged: StagedFile, began: int) -> int:
     """The time of the rows that have none. A file keeps it, so that a second run cannot undo what happened since."""
     if staged.options.as_new:
         db.write(arrivals.forget, digest)
-    arrived = db.write(arrivals.first, {digest: began})[digest]
-    if arrived != began and staged.kind in LOGS and "timestamp" not in staged.fields:
-        when = f"{clock.to_datetime(arrived):%Y-%m-%d %H:%M} UTC"
-        staged.summary.notes.append(f"The rows are dated {when}, the file's first import; --as-new dates them now")
-    return arrived
+    return db.write(arrivals.first, {digest: began})[digest]
+
+
+def _sample(checked: Spool, kind: Kind) -> list[dict[str, Any]]:
+    rows = next(iter(checked), pl.DataFrame()).head(SAMPLE_ROWS).to_dicts()
+    if kind not in LOGS:
+        return [{name: cell for name, cell in from_json(row["encoded"]).items() if name != "embedding"} for row in rows]
+    return [row | {"time": row["time"] and clock.to_datetime(row["time"])} for row in rows]
+
+
+def _rehearse(
+    rescale: Callable[[Connection], object] | None, write: Write, conn: Connection, part: pl.DataFrame
+) -> Written:
+    """The real write, undone, so that its counts are the real ones."""
+    conn.exec_driver_sql("SAVEPOINT rehearsal")
+    if rescale:
+        rescale(conn)
+    written = write(conn, part)
+    conn.exec_driver_sql("ROLLBACK TO rehearsal")
+    return written
 
 
 def _store(
     db: Database,
     checked: Spool,
-    write: Callable[[Connection, pl.DataFrame], Written],
+    write: Write,
     summary: ImportSummary,
     progress: Progress,
 ) -> None:

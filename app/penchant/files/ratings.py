@@ -28,6 +28,7 @@ class Bounds(NamedTuple):
     low: float
     high: float
     advice: str = ""  # for a file that exceeds them; {} stands for a scale that would hold it
+    in_use: bool = False  # whether ratings are stored on them
 
 
 ANY_RATING = Bounds(-limits.RATING_MAGNITUDE, limits.RATING_MAGNITUDE)
@@ -89,14 +90,15 @@ def _refuse_another_scale(staged: StagedFile, bounds: Bounds, lowest: list[float
     def holding(low: float) -> str:
         """The likeliest scale. A file that starts or ends within the present one may just not use all of it."""
         top = max(high, bounds.high) if low >= 0 and (high > bounds.low or high == low) else high
-        bottom = min(low, bounds.low) if high <= bounds.high or low == top else low
+        bottom = min(low, bounds.low) if high <= bounds.high or low == top or bounds.in_use else low
+        top = max(top, bounds.high) if bounds.in_use else top
         return f"{math.floor(2 * bottom) / 2:.12g} {math.ceil(2 * (top if top > bottom else bounds.high)) / 2:.12g}"
 
     skipping = "--skip-invalid" if few else f"--scale {bounds.low:g} {bounds.high:g} --skip-invalid"
     advice = f"{bounds.advice.format(holding(low))} If they are mistakes, leave them out with {skipping}."
     if low in NOT_RATED and low < bounds.low and high >= STARS and lowest[-1] >= max(low + 0.5, 0):
         the_rest_fit = bounds.low <= lowest[1] and high <= bounds.high
-        if the_rest_fit or "{}" in bounds.advice:
+        if the_rest_fit or (bounds.advice and not bounds.in_use):
             rest = skipping if the_rest_fit else f"--scale {holding(min(lowest[1], 1))} --skip-invalid"
             advice = (
                 f'If {low:g} stands for "not rated", leave those rows out with {rest}.'

@@ -85,10 +85,10 @@ class Access:
     def is_token(self, sent: str) -> bool:
         return sent.startswith(PREFIX) and keys.digest(sent) != self._admin
 
-    async def issue(self, request: Request, token: Token) -> str:
-        """Signs it with the request's own key."""
+    async def issue(self, token: Token, key_digest: str) -> str:
+        """Signs it with the key that asks for it."""
         await self._rereads.submit(None)
-        return token.signed(self._keyring.salt + ("" if self._is_open else keys.digest(bearer(request))))
+        return token.signed(self._keyring.salt + ("" if self._is_open else key_digest))
 
     async def verify(self, sent: str) -> Token:
         """It counts against the user's rate."""

@@ -63,7 +63,8 @@ class Item(BaseModel):
 
 
 class ItemsQuery(Page):
-    q: Text | None = Field(None, description="Words of a title, in any order and letter case.")
+    q: Text | None = Field(None, description="Words of a title, whatever their order, case, accents or punctuation.")
+    hidden: bool | None = Field(None, description="Only the hidden items, or only the others.")
 
 
 class Items(BaseModel):

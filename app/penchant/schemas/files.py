@@ -1,6 +1,7 @@
 """The options of imports and exports, and what an import reports."""
 
 import io
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -15,6 +16,11 @@ LOGS = "ratings", "events"  # the kinds whose rows have both a user and an item
 Format = Literal["csv", "jsonl", "parquet"]
 Dates = Literal["day-first", "month-first", "year-first", "unix", "spreadsheet"]
 Decimal = Literal["point", "comma"]
+_BETWEEN = re.compile(r";|\sto\s|(?<=\d)(?:[-–]| [-–] )")  # the ends of a scale
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _parts(value: Any) -> list[str]:
@@ -24,9 +30,11 @@ def _parts(value: Any) -> list[str]:
 
 
 def _ends(value: Any) -> list[str] | None:
+    if isinstance(value, str) and _BETWEEN.search(value):  # then a comma is a decimal mark
+        value = _BETWEEN.sub(" ", value.replace(",", "."))
     ends = " ".join(_parts(value)).split()
     if len(ends) not in (0, 2):
-        raise ValueError("must be two numbers, such as 0.5,5")
+        raise ValueError("must be two numbers, such as 0.5 to 5")
     return ends or None
 
 
@@ -42,6 +50,7 @@ class ImportOptions(Input):
     scale: Annotated[list[End] | None, BeforeValidator(_ends)] = Field(
         None, description="The lowest and highest rating, such as `0.5,5`. Changing the scale needs `admin`."
     )
+    widen: bool = Field(False, description="Let `scale` widen a scale that has ratings, which keep their values.")
     encoding: Text | None = Field(None, description="For text that is not UTF-8 or UTF-16, such as `cp1252`.")
     dates: Dates | None = Field(None, description="How to read 01/02/2024, or 45323.")
     decimal: Decimal | None = Field(None, description="The decimal mark, which says how to read 1,234.")
@@ -52,6 +61,7 @@ class ImportOptions(Input):
     restore: bool = Field(False, description="Also store what has been deleted since the rows' time.")
     as_new: bool = Field(False, description="Date rows without a time now, even if the file has been imported before.")
     overwrite: bool = Field(False, description="Store items or users although the file looks like one of another kind.")
+    dry_run: bool = Field(False, description="Check the file and count what it would change, but store nothing.")
 
     @model_validator(mode="before")
     @classmethod
@@ -94,14 +104,31 @@ class ImportSummary(Written):
     problems: list[str] = Field([], description="The first of the skipped rows, by line.")
     users: int = 0
     items: int = 0
+    bare: int = Field(
+        0,
+        description="In a dry run: the stored items or users that have only an id.",
+        exclude_if=lambda count: not count,
+    )
+    sample: list[dict[str, Any]] = Field(
+        [], description="In a dry run: a few rows, as they were read.", exclude_if=lambda rows: not rows
+    )
 
-    def lines(self) -> list[str]:
+    def lines(self, dry_run: bool = False) -> list[str]:
         """For people to read."""
         columns = (role if name == role else f"{role} = {name}" for role, name in self.columns.items())
         outcomes = self.model_dump(include={"created", "updated", "unchanged"})
         outcomes = outcomes if any(outcomes.values()) else {}
+        if dry_run:
+            outcomes = {
+                {"created": "to create", "updated": "to update"}.get(name, name): n for name, n in outcomes.items()
+            }
         outcomes |= {"still deleted": self.still_deleted} if self.still_deleted else {}
-        outcomes |= {name: count for name, count in self if name in ("replaced", "anonymous", "skipped") and count}
+        others = {
+            "replaced by other rows of the file": self.replaced,
+            "anonymous": self.anonymous,
+            "skipped": self.skipped,
+        }
+        outcomes |= {name: count for name, count in others.items() if count}
         lists = {
             "Columns": columns,
             "Features": (f"{name} ({kind})" for name, kind in self.features.items()),
@@ -109,11 +136,11 @@ class ImportSummary(Written):
             "Scale": [f"{self.scale[0]:g} to {self.scale[1]:g}"] if self.scale else [],
             "Left out": self.left_out,
             self.kind.title(): (f"{count:,} {outcome}" for outcome, count in outcomes.items()),
-            "In the file": [f"{self.users:,} users", f"{self.items:,} items"] if self.kind in LOGS else [],
+            "In the file": [counted(self.users, "user"), counted(self.items, "item")] if self.kind in LOGS else [],
         }
         listed = [f"{label}: {text}" for label, parts in lists.items() if (text := ", ".join(parts))]
         skipped = [f"Skipped {problem}" for problem in self.problems]
-        return [f"Read {self.rows:,} rows of {self.format}", *listed, *self.notes, *skipped]
+        return [f"Read {counted(self.rows, 'row')} of {self.format}", *listed, *self.notes, *skipped]
 
 
 class ExportQuery(Input):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, Text, cast, func, select
 
 from penchant.schemas.events import DISMISS
 from penchant.store import tables
@@ -29,6 +29,13 @@ def stored(conn: Connection, kind: str, column: str, ids: Collection[str]) -> di
     """That column of those items or users that exist."""
     table = tables.metadata.tables[kind]
     return dict(conn.execute(select(*table.c["id", column]).where(among(table.c.id, "ids")), {"ids": ids}).all())
+
+
+def bare(conn: Connection, kind: str, ids: Collection[str]) -> int:
+    table = tables.metadata.tables[kind]
+    texts = (table.c[name].is_(None) for name in ("title", "description", "embedding") if name in table.c)
+    found = select(func.count()).where(among(table.c.id, "ids"), cast(table.c.features, Text) == "{}", *texts)
+    return conn.execute(found, {"ids": ids}).scalar_one()
 
 
 def page(conn: Connection, kind: str, columns: Sequence[str], after: str) -> Page:

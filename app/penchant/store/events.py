@@ -14,8 +14,8 @@ from penchant import clock, limits
 from penchant.errors import Invalid
 from penchant.schemas.events import DISMISS, Event, Events, EventsQuery, EventsRemoval, NewEvent
 from penchant.schemas.fields import Written
-from penchant.store import deletions, feed, items, paging, scenario_days, state, tables, users
-from penchant.store.sql import PAIR_SPAN, Prepared, among, insert_columns, tabled
+from penchant.store import deletions, event_days, feed, items, paging, scenario_days, state, tables, users
+from penchant.store.sql import PAIR_SPAN, Prepared, insert_columns, tabled
 from penchant.store.state import Totals
 from penchant.store.tables import event_types, events
 from penchant_models.data.actions import DAY
@@ -137,6 +137,7 @@ def store(
         scenario_days.count_clicks(
             conn, type_keys, *(_clicks(one, other) for one, other in ((current, stored), (stored, current)))
         )
+    event_days.add(conn, (key[1::2] for key in current if key not in stored))
     more = Totals(users=len(user_keys) - len(known), items=new_items, changes=created, events=created)
     feed.count(conn, more, counted)
     return written
@@ -211,6 +212,7 @@ def page(conn: Connection, query: EventsQuery) -> Events:
 def remove(conn: Connection, which: EventsRemoval) -> int:
     """For `write_alone`."""
     deletions.record_future_events(conn, *(matching := _matching(conn, which)))
+    event_days.subtract(conn, *matching)
     if gone := conn.execute(delete(events).where(*matching)).rowcount:
         users.touch(conn, {users.lock(conn, [which.user])[which.user]: -gone}, "events")
         deletions.record(conn, which.user, part=deletions.events_part(which.item, which.type))
@@ -226,9 +228,10 @@ def expire(conn: Connection, before: int, after_key: int) -> int | None:
     rows = conn.execute(active.order_by(tables.users.c.key).limit(1000)).all()
     sizes = accumulate(row.events for row in rows)
     group = [row for row, size in zip(rows, sizes, strict=True) if size - row.events < EXPIRED_AT_ONCE]
-    keys = users.lock(conn, [row.id for row in group]).values()
-    old = delete(events).where(among(events.c.user_key, "keys"), events.c.occurred_at < before, events.c.type_key != 0)
-    gone = Counter(conn.scalars(old.returning(events.c.user_key), {"keys": keys}))
+    keys = list(users.lock(conn, [row.id for row in group]).values())
+    old = events.c.user_key.in_(keys), events.c.occurred_at < before, events.c.type_key != 0
+    event_days.subtract(conn, *old)
+    gone = Counter(conn.scalars(delete(events).where(*old).returning(events.c.user_key)))
     users.touch(conn, {key: -count for key, count in gone.items()}, "events")
     state.count(conn, Totals(events=-gone.total()))
     return int(group[-1].key) if group else None

@@ -7,18 +7,34 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from penchant import clock
 from penchant.errors import Conflict, Invalid, NotFound
-from penchant.schemas.experiments import NewExperiment, Options
+from penchant.schemas.experiments import NewExperiment, Options, ScenarioOptions
 from penchant.store import participants, scenarios, state, tables
 from penchant.store.tables import arms, experiments
 
 GOOD_SHARE = 0.7  # of the way up the scale, from which a rating is a goal: 4 and 5 of five stars
+_DEFAULTS = ScenarioOptions().model_dump(mode="json")
+_LIFTED = {"where": {}, "max_per": 2**31}  # for one feature: no condition, and no cap
 type Record = Row[*tuple[Any, ...]]
 
 
 def on_top(scenario: Options, arm: Options) -> Options:
-    """An arm's options replace the scenario's, but conditions and caps do so feature by feature."""
-    joined = {name: scenario[name] | arm[name] for name in ("where", "max_per") if name in scenario and name in arm}
-    return scenario | arm | joined
+    """An arm's options replace the scenario's, but conditions and caps do so feature by feature.
+
+    What the arm sets back to the default is left out.
+    """
+    joined = {name: scenario.get(name, {}) | arm[name] for name in _LIFTED if name in arm}
+    lifted = {name: {key: one for key, one in own.items() if one != _LIFTED[name]} for name, own in joined.items()}
+    return {
+        name: value for name, value in (scenario | arm | lifted).items() if name not in arm or value != _DEFAULTS[name]
+    }
+
+
+def replacing(scenario: Options, wanted: Options) -> Options:
+    """The arm that turns the scenario's options into the wanted ones."""
+    arm = {name: _DEFAULTS[name] for name in scenario} | wanted
+    return arm | {
+        name: dict.fromkeys(scenario[name], _LIFTED[name]) | arm[name] for name in _LIFTED if name in scenario
+    }
 
 
 def start(conn: Connection, new: NewExperiment) -> None:

@@ -1,7 +1,6 @@
 """Items. Every change is made under the shared row's lock and logged, so that API processes can follow."""
 
 import json
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -9,12 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic_core import from_json
 from sqlalchemy import (
-    ColumnElement,
     Connection,
+    Select,
     Text,
-    and_,
     bindparam,
-    case,
     cast,
     delete,
     func,
@@ -28,13 +25,12 @@ from penchant import clock
 from penchant.errors import Conflict, Invalid, NotFound
 from penchant.schemas.catalogue import Item, ItemChange, Items, ItemsQuery, NewItem
 from penchant.schemas.fields import Written
-from penchant.store import deletions, edits, paging, state, users
+from penchant.store import deletions, edits, event_days, paging, search, state, users
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import HAS_EMBEDDING, events, feature_names, items, ratings
 from penchant_models.data import Description
 
-SEARCH_WORDS = 20
 PAGE_ITEMS = 2000  # that are read at a time: more takes fewer queries, and more memory
 NUMBER = np.dtype("<f8")  # of an embedding
 
@@ -111,27 +107,20 @@ def get(conn: Connection, item: str) -> Item:
 
 
 def page(conn: Connection, query: ItemsQuery) -> Items:
-    rows, cursor = paging.fetch(conn, _STORED.where(_matching(query.q or "")), [items.c.key], query)
+    rows, cursor = paging.fetch(conn, _matching(query.q or "", query.hidden), [items.c.key], query)
     return Items(items=[StoredItem.of(row).shown() for row in rows], next_cursor=cursor)
 
 
-def search(conn: Connection, text: str, most: int) -> list[Item]:
-    """The item with this id, titles that start with the text, those with a word that does, then the rest."""
-    title, phrase = items.c.search, " ".join(_words(text))
-    closeness = case(
-        (items.c.id == text, 0),
-        (title.startswith(phrase, autoescape=True), 1),
-        (title.contains(f" {phrase}", autoescape=True), 2),
-        else_=3,
-    )
-    found = _STORED.where(_matching(text)).order_by(closeness, func.length(title), items.c.key)
-    return [StoredItem.of(row).shown() for row in conn.execute(found.limit(most))]
+def closest(conn: Connection, text: str, most: int, skipped: int = 0, hidden: bool | None = None) -> list[Item]:
+    found = _matching(text, hidden).order_by(*search.closest_first(text))
+    return [StoredItem.of(row).shown() for row in conn.execute(found.limit(most).offset(skipped))]
 
 
 def remove(conn: Connection, item: str, purge: bool) -> None:
     """For `write_alone`."""
     key = _stored(conn, item).key
     deletions.record_future_events(conn, events.c.item_key == key)
+    event_days.subtract(conn, events.c.item_key == key)
     gone: dict[str, int] = {}
     for table in ratings, events:
         of_item = table.c.item_key == key
@@ -209,7 +198,7 @@ def _check_embeddings(conn: Connection, altered: Mapping[str, edits.Fields]) -> 
 def _save(conn: Connection, altered: Mapping[str, edits.Fields], keys: Mapping[str, int]) -> dict[str, int]:
     """Updates the items that have a key, and returns the keys given to the others."""
     rows = [
-        new | {"id": item, "search": new["title"] and _fold(new["title"]), "features": json.dumps(new["features"])}
+        new | {"id": item, "search": search.searchable(item, new["title"]), "features": json.dumps(new["features"])}
         for item, new in altered.items()
     ]
     created: dict[str, int] = {}
@@ -223,17 +212,8 @@ def _save(conn: Connection, altered: Mapping[str, edits.Fields], keys: Mapping[s
     return created
 
 
-def _matching(text: str) -> ColumnElement[bool]:
-    in_title = and_(true(), *(items.c.search.contains(word, autoescape=True) for word in _words(text)))
-    return in_title | (items.c.id == text)
-
-
-def _words(text: str) -> list[str]:
-    return _fold(text).split()[:SEARCH_WORDS]
-
-
-def _fold(text: str) -> str:
-    return "".join(char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char))
+def _matching(text: str, hidden: bool | None) -> Select[*tuple[Any, ...]]:
+    return _STORED.where(search.matching(text), true() if hidden is None else items.c.hidden == hidden)
 
 
 def _stored(conn: Connection, item: str) -> StoredItem:

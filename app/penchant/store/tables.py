@@ -96,7 +96,7 @@ items = _numbered(
     "key",
     _required("id", Text, unique=True),
     Column("title", Text),
-    Column("search", Text),  # the title without case or accents
+    Column("search", Text),  # see `store.search`
     _required("features", JSON),
     _required("hidden", Boolean),
     Column("description", Text),
@@ -150,6 +150,17 @@ events = Table(
     Column("list_id", Text),
     Index("ix_events_item_key", "item_key", "user_key", "occurred_at"),
     Index("ix_events_dismissals", "user_key", "item_key", sqlite_where=IS_DISMISSAL, postgresql_where=IS_DISMISSAL),
+    sqlite_with_rowid=False,
+)
+
+# Running counts of the stored events, spread over slots as `totals` are.
+event_days = Table(
+    "event_days",
+    metadata,
+    Column("day", Integer, primary_key=True, autoincrement=False),  # since 1970, in UTC
+    Column("type_key", SmallInteger, primary_key=True, autoincrement=False),
+    Column("slot", Integer, primary_key=True, autoincrement=False),
+    _required("events", BigInteger),
     sqlite_with_rowid=False,
 )
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 from penchant.errors import NotFound
 from penchant.schemas.catalogue import NewUser, User, UserChange, Users
 from penchant.schemas.fields import Page, Written
-from penchant.store import deletions, edits, paging, participants, shown, state
+from penchant.store import deletions, edits, event_days, paging, participants, shown, state
 from penchant.store.sql import Prepared, among
 from penchant.store.state import Totals
 from penchant.store.tables import events, ratings, users
@@ -105,6 +105,7 @@ def remove(conn: Connection, user: str) -> None:
 def drop(conn: Connection, key: int) -> None:
     """Deletes the user's rows, and leaves no tombstone."""
     gone = conn.execute(delete(ratings).where(ratings.c.user_key == key)).rowcount
+    event_days.subtract(conn, events.c.user_key == key)
     done = conn.execute(delete(events).where(events.c.user_key == key)).rowcount
     conn.execute(delete(users).where(users.c.key == key))
     state.count(conn, Totals(ratings=-gone, users=-1, changes=gone + done, events=-done))

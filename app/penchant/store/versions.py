@@ -13,6 +13,7 @@ from penchant.store.sql import Now, Prepared
 from penchant.store.tables import versions
 from penchant_models.report import Decision, Report
 
+PINNED_NOTE = "not activated, because another version is pinned"
 _WHOLE = select(versions)
 _PUBLISHED = select(*versions.c["version", "artifact", "changes", "snapshot_at", "last_item_key", "fed"])
 _EVER_LIVE = Prepared(

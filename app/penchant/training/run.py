@@ -172,7 +172,7 @@ def _outcome(wish: str, decision: Decision, pinned: bool) -> tuple[bool, Decisio
     elif wish == "never":
         activate, note = False, "not activated, as requested"
     elif pinned:
-        activate, note = False, "not activated, because another version is pinned"
+        activate, note = False, versions.PINNED_NOTE
     else:
         activate, note = decision.accepted, ""
     reason = f"{decision.reason.removesuffix('.')}; {note}" if note else decision.reason

@@ -190,6 +190,8 @@ class Layout:
             ids = {names.meaning(column.name, "ratings")[0] for column in self._columns} & {"user", "item"}
             if self._kind == "ratings" and len(ids) < 2:
                 fix += f", or --kind {ids.pop() if ids else 'item'}s if the file is a list of those"
+            elif missing == ["rating"]:
+                fix += ", or --kind events if its rows are views, purchases or the like"
             raise Invalid(f"found no column for the {' or the '.join(missing)} among {self._listing()}; {fix}")
 
 

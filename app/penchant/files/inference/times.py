@@ -91,7 +91,7 @@ class Times:
         first_large, second_large = (any(pair[at] > 12 for pair in parts.values()) for at in (0, 1))
         if self._given not in ("day-first", "month-first") and first_large == second_large:
             raise Invalid(
-                f"{column.first()} could have the day or the month first; pass --dates day-first or month-first"
+                f"{column.first()} could have the day or the month first; pass --dates day-first or --dates month-first"
             )
         day_first = self._given == "day-first" or (first_large and self._given != "month-first")
         days = {cell: pair[::-1] if day_first else pair for cell, pair in parts.items()}

@@ -1,4 +1,4 @@
-"""Made-up films, and viewers who rate, browse and buy them, for `penchant serve --demo`."""
+"""Made-up films, and viewers who rate, browse and buy them."""
 
 import itertools
 from collections.abc import Iterator
@@ -43,8 +43,10 @@ NEW_FILMS = {  # which nobody has rated, and all are looking at today
 }
 VISITS, HOT_VIEWERS = 1500, 60
 
+Appeals = dict[str, dict[str, float]]  # how much each viewer is drawn to each film
 
-def fill(db: Database) -> None:
+
+def fill(db: Database) -> Appeals:
     """Viewers have a liking for each genre and era, pick mostly what they like, and rate it from 1 to 5."""
     random = np.random.default_rng(7)
     films = [
@@ -77,6 +79,8 @@ def fill(db: Database) -> None:
             rows.append(NewRating(user=user, item=ids[film], rating=float(stars), timestamp=when))
     db.write(ratings.write, [ratings.Batch.of(rows)])
     db.write(events.write, [events.Batch.of(list(_visits(posted, appeals, now)))])
+    unnamed = (user for user in appeals if user not in NAMED_VIEWERS)
+    return {user: dict(zip(ids, appeals[user].tolist(), strict=True)) for user in unnamed}
 
 
 def add_new_films(db: Database) -> None:
@@ -113,28 +117,3 @@ def _visits(films: list[NewItem], appeals: dict[str, NDArray[np.float64]], now: 
             yield NewEvent(
                 user=user, item=films[film].item, type=kind, value=value, timestamp=began + timedelta(minutes=minute)
             )
-
-
-def calls(url: str, keyed: bool) -> str:
-    curl = 'curl -H "Authorization: Bearer $PENCHANT_ADMIN_KEY"' if keyed else "curl"
-    post = "-H 'Content-Type: application/json' -d"
-    return f"""
-Penchant is serving made-up films. Rate a few in your browser at {url}/console/try, or try these:
-
-  # What should ada watch, and why?
-  {curl} '{url}/recommend/ada?n=3&explain=true'
-
-  # A newcomer rates one film, and the very next list reflects it.
-  {curl} {url}/ratings {post} '{{"user": "you", "item": "haunted-manor", "rating": 5}}'
-  {curl} '{url}/recommend/you?n=3'
-
-  # A predicted rating with its interval, and similar films.
-  {curl} '{url}/predict?user=you&item=cursed-doll'
-  {curl} '{url}/similar/orbital-colony?n=3'
-
-  # A home page in one call, and what is bought with a cart.
-  {curl} {url}/page {post} '{{"user": "ada", "rows": [{{"n": 3, "because": true}}, {{"n": 3, "order": "trending"}}]}}'
-  {curl} {url}/similar {post} '{{"items": ["haunted-manor"], "by": "purchase", "n": 3, "fields": ["price"]}}'
-
-Every route is described at {url}/docs. Ctrl-C stops the demo and deletes its data.
-"""
