@@ -38,7 +38,8 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(if $(RATINGS),--ratings $(RATINGS)) $(SUITES)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(SUITES) \
+	  $(if $(RATINGS),--ratings $(RATINGS)) --events $(EVENTS)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

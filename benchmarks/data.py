@@ -1,19 +1,20 @@
 """The ratings that benchmarks run on: a user's file, or generated ones."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_matrix
 
+from benchmarks.memory import peak_until_exit
+from benchmarks.report import timed
 from penchant import clock
-from penchant.store import ratings, state
-from penchant.store.database import Database
-from penchant_models.data import Dataset, IdMap, Ratings, Scale
+from penchant_models.data import Actions, Dataset, IdMap, Ratings, Scale
+from penchant_models.data.actions import DAY
+from tests.support.server import Site
 
 RANK = 8
 TASTE_GROUPS = 200
-PART = 100_000
 
 
 def generate(size: int, n_users: int, n_items: int, seed: int = 0) -> Dataset:
@@ -33,10 +34,32 @@ def generate(size: int, n_users: int, n_items: int, seed: int = 0) -> Dataset:
     return Dataset(rows, IdMap(map(str, range(n_items))), [{}] * n_items, Scale(1, 5))
 
 
-def write(data: Dataset, path: Path) -> Path:
-    rows = np.column_stack((data.ratings.users(), data.ratings.items, data.ratings.values))
-    np.savetxt(path, rows, fmt="%d", delimiter=",", header="user,item,rating", comments="")
-    return path
+def generate_events(size: int, n_users: int, n_items: int) -> Dataset:
+    """`generate`'s ratings as events, at random times of the last 90 days."""
+    data = generate(size, n_users, n_items)
+    times = clock.now() - np.random.default_rng(0).integers(90 * DAY, size=len(data.ratings))
+    return as_events(replace(data, ratings=replace(data.ratings, times=times)))
+
+
+def as_events(data: Dataset) -> Dataset:
+    """A top rating becomes a purchase, and any other a view."""
+    rows = data.ratings
+    done = Actions.of_events(rows.users(), rows.items, 1 + (rows.values == data.scale.high), rows.times, rows.n_users)
+    return replace(data, ratings=rows.where(np.zeros(len(rows), bool)), events=done, event_types=("view", "purchase"))
+
+
+def numbered(data: Dataset) -> Dataset:
+    """An item's id becomes its position, as a user's always is."""
+    return replace(data, items=IdMap(map(str, range(len(data.items)))))
+
+
+def frame(data: Dataset) -> pl.DataFrame:
+    """The events or else the ratings, as a log has them: in order of time."""
+    rows = data.events or data.ratings
+    own = {"type": pl.Series(["", *data.event_types])[rows.types]} if data.events else {"rating": rows.values}
+    columns = {"user": rows.users(), "item": pl.Series(data.items.ids)[rows.items], **own, "timestamp": rows.times}
+    log = pl.DataFrame(columns).cast({"user": pl.String, "timestamp": pl.Datetime("us", "UTC")})
+    return log.sort("timestamp", maintain_order=True)
 
 
 def split(data: Dataset, share: float = 0.1) -> tuple[Dataset, Ratings]:
@@ -54,12 +77,9 @@ def matrix(data: Dataset) -> csr_matrix:
     return csr_matrix((np.ones(len(rows), np.float32), (rows.users(), rows.items)), (rows.n_users, len(data.items)))
 
 
-def store(data: Dataset, db: Database) -> None:
-    """A user's id is their position."""
-    rows, users = data.ratings, data.ratings.users()
-    db.write_alone(state.set_scale, *data.scale, on_purpose=False)
-    for start in range(0, len(rows), PART):
-        part = slice(start, start + PART)
-        names, items = users[part].astype(str).tolist(), [data.items.ids[item] for item in rows.items[part]]
-        values, times = rows.values[part].tolist(), rows.times[part].tolist()
-        db.write(ratings.write, [ratings.Batch(names, items, [""] * len(names), values, times, clock.now())])
+def store(data: Dataset, site: Site) -> float:
+    """Imports it from a file. Gives the seconds that took."""
+    site.run("migrate")
+    frame(data).write_parquet(file := site.folder / "log.parquet")
+    options = ("--kind", "events") if data.events else ("--scale", *data.scale)
+    return timed(lambda: peak_until_exit(site.spawn("import", file, *options)))[0]

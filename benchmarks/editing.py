@@ -12,14 +12,13 @@ import numpy as np
 import psutil
 
 from benchmarks.data import generate, store
+from benchmarks.load import LOAD_CORE, ROUNDS, Load, Traffic, on_core, serving
 from benchmarks.report import duration, megabytes, row, table, timed
-from benchmarks.serving import KEY, LOAD_CORE, SERVER_CORE, Load, load, on_core
 from penchant.schemas.catalogue import NewItem
 from penchant.store import items
 from tests.support.server import Server, Site
 
 SIZES, USERS, EDITS_A_SECOND = (30_000, 300_000), 5000, 50
-PAIRS = 3
 WORDS, TOPICS, PART = 50_000, 200, 5000
 Edit = Callable[[Server, int], object]  # told its number
 
@@ -44,31 +43,35 @@ def run(new_site: Callable[[], Site]) -> None:
     sites = {size: new_site() for size in SIZES}
     table("A catalogue with descriptions", "items", "storing them", "training", "from start to first list", "memory")
     for size, site in sites.items():
-        site.run("migrate")
-        store(generate(size * 2, USERS, size // 10), site.database())
-        storing, training = _describe(site, size), timed(lambda: site.run("train"))[0]  # noqa: B023
-        starting, server = timed(lambda: _serve(site))  # noqa: B023
-        memory = psutil.Process(server.process.popen.pid).memory_info().rss
+        store(generate(size * 2, USERS, size // 10), site)
+        storing, training, began = _describe(site, size), timed(lambda: site.run("train"))[0], time.perf_counter()  # noqa: B023
+        with serving(site) as server:
+            server.top("0")
+            starting, memory = time.perf_counter() - began, psutil.Process(server.process.popen.pid).memory_info().rss
         row(f"{size:,}", *map(duration, (storing, training, starting)), megabytes(memory))
-        server.process.stop()
-    table(f"Lists beside {EDITS_A_SECOND} edits a second", "items", "lists", "edits", "quiet", "edited", "kept")
-    for size, site in sites.items():
-        for lists, settings in (("nothing cached", {"cache_megabytes": 0}), ("cached", {})):
-            server = _serve(site, **settings)
-            load(server.url, "/recommend", USERS)
-            for name, edits in _edits(size).items():
-                rounds = [_both(server, edits) for _ in range(PAIRS)]
-                quiet, edited = sorted(rounds, key=lambda pair: pair[1].rate / pair[0].rate)[PAIRS // 2]
-                row(f"{size:,}", lists, name, quiet, edited, f"{edited.rate / quiet.rate:.0%}")
-            server.process.stop()
+    table(
+        f"Lists of {SIZES[-1]:,} items beside {EDITS_A_SECOND} edits a second",
+        "lists",
+        "edits",
+        "quiet",
+        "edited",
+        "kept",
+    )
+    for lists, cached in ("nothing cached", False), ("cached", True):
+        with serving(sites[SIZES[-1]], cached) as server:
+            server.top("0")
+            traffic = Traffic(server.url, USERS, "/recommend")
+            for name, edits in _edits(SIZES[-1]).items():
+                rounds = [_both(server, traffic, edits) for _ in range(ROUNDS)]
+                quiet, edited = sorted(rounds, key=lambda pair: pair[1].rate / pair[0].rate)[ROUNDS // 2]
+                row(lists, name, quiet, edited, f"{edited.rate / quiet.rate:.0%}")
 
 
-def _both(server: Server, edits: list[Edit]) -> tuple[Load, Load]:
-    """A round with edits, and then a quiet one, once the caches have filled again."""
+def _both(server: Server, traffic: Traffic, edits: list[Edit]) -> tuple[Load, Load]:
+    """A quiet round, once the caches have filled, and then one with edits."""
+    quiet = [traffic.run() for _ in range(3)][-1]
     with _editing(server, edits):
-        edited = load(server.url, "/recommend", USERS, rounds=1)
-    load(server.url, "/recommend", USERS, rounds=1)
-    return load(server.url, "/recommend", USERS, rounds=1), edited
+        return quiet, traffic.run()
 
 
 def _describe(site: Site, size: int) -> float:
@@ -77,13 +80,6 @@ def _describe(site: Site, size: int) -> float:
         part = [NewItem(item=str(number), **texts.item(number)) for number in range(start, start + PART)]
         seconds += timed(lambda: db.write(items.write, part))[0]  # noqa: B023
     return seconds
-
-
-def _serve(site: Site, **settings: Any) -> Server:
-    with on_core(SERVER_CORE):
-        server = site.serve("--no-worker", admin_key=KEY, **settings)
-    server.top("0")
-    return server
 
 
 def _edits(size: int) -> dict[str, list[Edit]]:

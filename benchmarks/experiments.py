@@ -1,23 +1,23 @@
 """How often equal arms get a winner, how many users a true lift needs, and what recording and reports cost."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.data import store
+from benchmarks.data import numbered, store
+from benchmarks.load import Traffic, in_turn, serving
 from benchmarks.report import duration, median_seconds, row, table
 from penchant import clock
 from penchant.experiments import inference
 from penchant.experiments.inference import Sample
 from penchant.store import participants, scenarios, shown
 from penchant.store.scenario_days import NUMBERS_A_TICK
-from penchant_models.data import Dataset, IdMap
+from penchant_models.data import Dataset
 from tests.support.server import Site
 
 DAYS, DAILY_GOALS = 30, 0.05  # of the median user
-LISTS_EACH, PART, PAIRS = 10, 20_000, 3
+LISTS_EACH, PART = 10, 20_000
 
 
 def named_winners(runs: int, users: int, weights: Sequence[float], lift: float, metric: str) -> Iterator[set[int]]:
@@ -60,31 +60,23 @@ def run_verdicts() -> None:
                 break
 
 
-def run_costs(data: Dataset, new_site: Callable[[], Site], name: str) -> None:
-    from benchmarks.serving import KEY, SERVER_CORE, load, on_core  # whose peers the tests do not have
-
-    site, users = new_site(), data.ratings.n_users
-    site.run("migrate")
-    store(replace(data, items=IdMap(map(str, range(len(data.items))))), site.database())
+def run_costs(data: Dataset, site: Site, name: str) -> None:
+    store(numbered(data), site)
     for activate in "always", "never":
-        site.run("train", "--activate", activate, train_effort="quick")
-    table(f"Recording on {name}", "lists", "with", "plain", "recorded", "kept")
-    for lists, settings in ("nothing cached", {"cache_megabytes": 0}), ("cached", {}):
-        with on_core(SERVER_CORE):
-            server = site.serve("--no-worker", admin_key=KEY, **settings)
-        for kind, arms in (
-            ("a scenario", None),
-            ("an experiment between versions", {"live": {}, "kept": {"version": 2}}),
-        ):
-            own = f"s{len(server.get('/scenarios')['scenarios'])}"
-            server.call("PUT", f"/scenarios/{own}", {})
-            if arms:
-                server.post("/experiments", {"name": own, "scenario": own, "arms": arms})
-            paths = "/recommend", f"/recommend?scenario={own}"
-            pairs = [[load(server.url, path, users, rounds=1) for path in paths] for _ in range(PAIRS + 2)][2:]
-            plain, recorded = sorted(pairs, key=lambda pair: pair[1].rate / pair[0].rate)[PAIRS // 2]
-            row(lists, kind, plain, recorded, f"{recorded.rate / plain.rate:.0%}")
-        server.process.stop()
+        site.run("train", "--activate", activate)
+    table(f"Recording on {name}", "lists", "plain", "a scenario keeps", "an experiment between versions keeps")
+    for lists, cached in ("nothing cached", False), ("cached", True):
+        with serving(site, cached) as server:
+            for scenario in "alone", "tested":
+                server.call("PUT", f"/scenarios/{scenario}", {})
+            if not server.get("/experiments")["experiments"]:
+                server.post("/experiments", {"name": "a", "scenario": "tested", "arms": {"a": {}, "b": {"version": 2}}})
+            paths = "/recommend", "/recommend?scenario=alone", "/recommend?scenario=tested"
+            traffics = [Traffic(server.url, data.ratings.n_users, path) for path in paths]
+            if cached:
+                in_turn(*traffics)
+            plain, *recorded = in_turn(*traffics)
+        row(lists, plain, *(f"{one.rate / plain.rate:.0%}" for one in recorded))
 
 
 def run_reports(site: Site) -> None:

@@ -1,10 +1,18 @@
-"""How long training takes to reach a peer's accuracy."""
+"""How long training takes to reach a peer's accuracy, and how long a retrain takes."""
 
+import time
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from benchmarks import peers
+from benchmarks.accuracy import Judge
 from benchmarks.data import store
 from benchmarks.report import duration, row, table, timed
+from penchant.schemas.training import TrainRequest
+from penchant.store import jobs
 from penchant_models.config import Algorithm, TrainConfig
 from penchant_models.data import Dataset, Ratings
 from penchant_models.parallel import PartitionedDataset
@@ -17,7 +25,7 @@ MOST_STEPS = 300
 CMFREC_PENALTIES = 0.03, 0.05, 0.08, 0.12
 
 
-def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
+def run(data: Dataset, held: Ratings, gibbs: peers.Fit) -> None:
     warm_up_training()
     table("Training", "work", "Penchant", "peer", "", "ratio")
     als = min(peers.measure(partial(peers.cmfrec_als, data, penalty), held, data) for penalty in CMFREC_PENALTIES)
@@ -27,18 +35,22 @@ def run(data: Dataset, held: Ratings, gibbs: peers.Fit, site: Site) -> None:
         ratio = f"{theirs / ours:.1f}×" if reached <= goal else f"got to {reached:.4f} only"
         row(f"`{algorithm}` to RMSE {goal:.4f}", duration(ours), name, duration(theirs), ratio)
 
-    site.run("migrate")
-    store(data, site.database())
-    server = site.serve(train_effort="normal")
-    server.train(algorithm="pmf", effort="quick")  # waits for the worker's start
-    ours, _ = timed(lambda: (server.train(activate="always"), server.top("0")))
-    row(
-        "an `auto` retrain, from SQL to live",
-        duration(ours),
-        "myFM",
-        duration(gibbs.seconds),
-        f"{gibbs.seconds / ours:.1f}×",
-    )
+
+def run_retrains(data: Dataset, held: Ratings, site: Site) -> None:
+    """Both learn from the same data. The version before them lacked a hundredth of it."""
+    late = np.random.default_rng(0).random(len(data.ratings)) < 0.01
+    store(replace(data, ratings=data.ratings.where(~late)), site)
+    server, judge = site.serve(train_effort="normal"), Judge(data, held)
+    server.train()
+    store(replace(data, ratings=data.ratings.where(late)), site)
+    table("Retraining after a change of 1%", "retrain", "from SQL to live", "RMSE", "NDCG@10")
+    with closing(site.database()) as db:
+        for name, is_automatic in ("automatic", True), ("full", False):
+            began, job = time.perf_counter(), db.write(jobs.submit, TrainRequest(), is_automatic)
+            version = server.finish({"id": job.id})["model_version"]
+            server.top("0")
+            seconds, (rmse, ndcg, _) = time.perf_counter() - began, judge.figures(site.load(version))
+            row(name, duration(seconds), f"{rmse:.4f}", f"{ndcg:.4f}")
 
 
 def race(algorithm: Algorithm, data: Dataset, held: Ratings, goal: float) -> tuple[float, float]:

@@ -1,100 +1,79 @@
-"""`penchant import`, start to exit, against the driver alone putting ready rows into the same table."""
+"""Storing a log by import and by posted batches, against the driver alone putting ready rows in the table."""
 
-import resource
 import sqlite3
-import tempfile
-import time
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import closing
 
 import psycopg
-from sqlalchemy import make_url
 
-from benchmarks.report import row, table
-from penchant.files.evaluating import rating_dataset
-from penchant.schemas.files import ImportOptions
+from benchmarks.data import frame
+from benchmarks.report import duration, row, table, timed
+from penchant import clock, limits
 from penchant_models.data import Dataset
 from tests.support.server import Site
 
-ROUNDS = 3
-Rows = list[tuple[int, int, str, float, int, int]]
+Rows = list[tuple[object, ...]]
 
 
-def run(ratings_file: Path, postgres_url: str | None) -> None:
-    """Databases are created beside the one that `postgres_url` names, and dropped. The best round counts."""
-    with ratings_file.open("rb") as source:
-        data, _ = rating_dataset(source, ImportOptions())
-    ratings = data.ratings
-    columns = (ratings.users() + 1).tolist(), (ratings.items + 1).tolist(), ratings.values.tolist()
-    now = time.time_ns() // 1000
-    rows = sorted(
-        (user, item, "", value, at, now) for user, item, value, at in zip(*columns, ratings.times.tolist(), strict=True)
+def run(logs: dict[str, Dataset], new_sites: dict[str, Callable[[], Site]]) -> None:
+    """The logs are by kind, and the sites by database."""
+    table("Storing a log", "database", "rows", "the bare driver", "import", "its share", "batches", "their share")
+    for database, new_site in new_sites.items():
+        for kind, data in logs.items():
+            bare, *ours = (way(kind, data, _empty(new_site())) for way in (_bare, _imported, _posted))
+            cells = (cell for seconds in ours for cell in (duration(seconds), f"{bare / seconds:.2f}"))
+            row(database, f"{len(data.events or data.ratings):,} {kind}", duration(bare), *cells)
+
+
+def _empty(site: Site) -> Site:
+    site.run("migrate")
+    return site
+
+
+def _imported(kind: str, data: Dataset, site: Site) -> float:
+    """From the command's start to its exit."""
+    frame(data).write_csv(file := site.folder / "log.csv")
+    scale = ("--scale", *data.scale) if kind == "ratings" else ()
+    return timed(lambda: site.run("import", file, "--kind", kind, *scale))[0]
+
+
+def _posted(kind: str, data: Dataset, site: Site) -> float:
+    """The largest batches that are allowed, one after another, as ready JSON."""
+    server = site.serve("--no-worker", rating_min=data.scale.low, rating_max=data.scale.high)
+    bodies = [part.write_json().encode() for part in frame(data).iter_slices(limits.BATCH)]
+    post, headers = server.http.post, {"Content-Type": "application/json"}
+    seconds = timed(lambda: [post(f"/{kind}", content=body, headers=headers).raise_for_status() for body in bodies])[0]
+    server.process.stop()
+    return seconds
+
+
+def _bare(kind: str, data: Dataset, site: Site) -> float:
+    """At its quickest: one transaction, and rows in key order."""
+    log, now = data.events or data.ratings, clock.now()
+    own = log.types if kind == "events" else log.values
+    columns = zip(*(column.tolist() for column in (log.users() + 1, log.items + 1, own, log.times)), strict=True)
+    rows: Rows = sorted(
+        (user, time, item, value, None, None) if kind == "events" else (user, item, "", value, time, now)
+        for user, item, value, time in columns
     )
-    table(f"Importing {len(rows):,} ratings", "database", "import, s", "bare, s", "share of the bare rate", "by CPU")
-    databases = {"SQLite, executemany": None} | ({"PostgreSQL, COPY": postgres_url} if postgres_url else {})
-    for name, url in databases.items():
-        ours, bare = zip(*(_round(ratings_file, data, rows, url) for _ in range(ROUNDS)), strict=True)
-        (wall, cpu), (bare_wall, bare_cpu) = (map(min, zip(*taken, strict=True)) for taken in (ours, bare))
-        by_cpu = "" if url else f"{bare_cpu / cpu:.2f}"  # a server's CPU time is not counted
-        row(name, f"{wall:.2f}", f"{bare_wall:.2f}", f"{bare_wall / wall:.2f}", by_cpu)
-
-
-def _round(file: Path, data: Dataset, rows: Rows, url: str | None) -> tuple[tuple[float, float], tuple[float, float]]:
-    with _empty_site(url) as site:
-        ours = _timed(lambda: site.run("import", file, "--scale", *data.scale), resource.RUSAGE_CHILDREN)
-    with _empty_site(url) as site:
-        if url:
-            return ours, _copy(site.settings["database_url"], data, rows)
-        return ours, _executemany(site.settings["data_dir"] / "penchant.db", rows)
-
-
-def _executemany(path: Path, rows: Rows) -> tuple[float, float]:
-    """At its quickest: one transaction, rows in key order, a large cache, and no check of foreign keys."""
-    with closing(sqlite3.connect(path)) as conn:
+    if url := site.settings.get("database_url"):
+        return _copy(url, kind, rows, log.n_users, len(data.items))
+    with closing(sqlite3.connect(site.settings["data_dir"] / "penchant.db")) as conn:
         conn.execute("PRAGMA cache_size = -256000")
-        return _timed(lambda: (conn.executemany("INSERT INTO ratings VALUES (?, ?, ?, ?, ?, ?)", rows), conn.commit()))
+        return timed(lambda: (conn.executemany(f"INSERT INTO {kind} VALUES (?, ?, ?, ?, ?, ?)", rows), conn.commit()))[
+            0
+        ]
 
 
-def _copy(url: str, data: Dataset, rows: Rows) -> tuple[float, float]:
-    text = "".join("\t".join(map(str, one)) + "\n" for one in rows).encode()
+def _copy(url: str, kind: str, rows: Rows, users: int, items: int) -> float:
+    text = "".join("\t".join(r"\N" if cell is None else str(cell) for cell in one) + "\n" for one in rows).encode()
     with psycopg.connect(url, autocommit=True) as conn:
         numbered = "SELECT n, n, '{}', %s FROM generate_series(1, %%s) AS n"
-        conn.execute(f"INSERT INTO users (key, id, features, ratings, revision) {numbered % '0, 0'}", [rows[-1][0]])
-        conn.execute(f"INSERT INTO items (key, id, features, hidden) {numbered % 'false'}", [len(data.items)])
+        conn.execute(f"INSERT INTO users (key, id, features, ratings, revision) {numbered % '0, 0'}", [users])
+        conn.execute(f"INSERT INTO items (key, id, features, hidden) {numbered % 'false'}", [items])
 
         def copy() -> None:
-            with conn.cursor().copy("COPY ratings FROM STDIN") as stream:
+            with conn.cursor().copy(f"COPY {kind} FROM STDIN") as stream:
                 stream.write(text)
 
-        return _timed(copy)
-
-
-def _timed(work: Callable[[], object], whose: int = resource.RUSAGE_SELF) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU."""
-    started, used = time.perf_counter(), sum(resource.getrusage(whose)[:2])
-    work()
-    return time.perf_counter() - started, sum(resource.getrusage(whose)[:2]) - used
-
-
-@contextmanager
-def _empty_site(url: str | None) -> Iterator[Site]:
-    with tempfile.TemporaryDirectory(prefix="penchant-bench-") as folder, _new_database(url) as own:
-        site = Site(Path(folder), database_url=own)
-        site.run("migrate")
-        yield site
-
-
-@contextmanager
-def _new_database(url: str | None) -> Iterator[str | None]:
-    if url is None:
-        yield None
-        return
-    name = f"importing_{uuid.uuid4().hex}"
-    with psycopg.connect(url, autocommit=True) as conn:
-        conn.execute(f"CREATE DATABASE {name}")
-        try:
-            yield make_url(url).set(database=name).render_as_string(hide_password=False)
-        finally:
-            conn.execute(f"DROP DATABASE {name}")
+        return timed(copy)[0]

@@ -1,20 +1,20 @@
--- wrk script. Arguments: a path, the number of users, and for posting ratings the number of items and the scale.
--- The path may end in a query.
-local path, query, users, items, low, high
+-- wrk script. Arguments: the path of lists or "-", the path of writes or "-", the numbers of users and items, and the
+-- JSON field that makes a write a rating or an event. With both paths, half of the requests go to each.
+local lists, query, writes, users, items, field
 
 function init(args)
-  path, users, items, low, high = args[1], tonumber(args[2]), tonumber(args[3]), args[4], args[5]
-  path, query = path:match("([^?]*)%??(.*)")
-  math.randomseed(os.time())
-  if items then wrk.headers["Content-Type"] = "application/json" end
+  lists, query = args[1]:match("([^?]*)%??(.*)")
+  writes, users, items, field = args[2], tonumber(args[3]), tonumber(args[4]), args[5]
+  wrk.headers["Content-Type"] = "application/json"
+  math.randomseed(tonumber(args[6]))
 end
 
 function request()
   local user = math.random(0, users - 1)
-  if not items then return wrk.format("GET", path .. "/" .. user .. "?n=10" .. (query == "" and "" or "&" .. query)) end
-  local rating = math.random() < 0.5 and low or high
-  local body = string.format('{"user": "%d", "item": "%d", "rating": %s}', user, math.random(0, items - 1), rating)
-  return wrk.format("POST", path, nil, body)
+  if writes == "-" or (lists ~= "-" and math.random() < 0.5) then
+    return wrk.format("GET", lists .. "/" .. user .. "?n=10" .. (query == "" and "" or "&" .. query))
+  end
+  return wrk.format("POST", writes, nil, string.format('{"user": "%d", "item": "%d", %s}', user, math.random(0, items - 1), field))
 end
 
 function done(summary, latency)

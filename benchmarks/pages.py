@@ -4,15 +4,14 @@ import http.client
 import json
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import psutil
 
-from benchmarks.data import store
+from benchmarks.data import numbered, store
+from benchmarks.load import LOAD_CORE, SERVER_CORE, on_core
 from benchmarks.report import duration, row, table, timed
-from benchmarks.serving import LOAD_CORE, SERVER_CORE, on_core
-from penchant_models.data import Dataset, IdMap
+from penchant_models.data import Dataset
 from tests.support.server import Site
 
 USERS, ROUNDS = 500, 5
@@ -20,9 +19,7 @@ ROWS = [{}, {"because": True}, {"order": "trending"}, {"order": "newest"}, {"whe
 
 
 def run(data: Dataset, site: Site) -> None:
-    data = replace(data, items=IdMap(map(str, range(len(data.items)))))
-    site.run("migrate")
-    store(data, site.database())
+    store(data := numbered(data), site)
     setup = site.serve()
     setup.post(
         "/items", [{"item": item, "features": {"genre": str(int(item) % 10)}} for item in data.items.ids[:10_000]]

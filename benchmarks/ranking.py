@@ -15,7 +15,12 @@ USERS = 200
 BATCH_USERS = 6040
 
 
-def run(data: Dataset) -> None:
+def run(inputs: list[Dataset]) -> None:
+    for data in inputs:
+        measure(data)
+
+
+def measure(data: Dataset) -> None:
     rated = matrix(data)
     ours, theirs = fit(data, TrainConfig(algorithm="fm", effort="quick")), peers.implicit_als(rated)
     users = np.random.default_rng(0).choice(np.flatnonzero(rated.getnnz(axis=1)), USERS).tolist()

@@ -1,16 +1,29 @@
-"""The time of every route, as one client sees it."""
+"""The time of every route, console page and command, as one client sees it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.data import store
-from benchmarks.report import duration, median_seconds, row, table
+from benchmarks.report import duration, median_seconds, row, table, timed
 from penchant_models.data import Dataset
 from tests.support.server import Server, Site
 
 ROUNDS = 21
+PAGES = {
+    "Overview": "/",
+    "Events": "/console/events",
+    "a scenario": "/console/scenario?name=home",
+    "an experiment": "/console/experiment?name=test",
+    "Models": "/console/models",
+    "a search": "/console/explore?q=title+7",
+    "a user": "/console/user?id=0",
+    "an item": "/console/item?id=ITEM",
+    "Try it": "/console/try",
+    "a poll": "/console/stamps",
+}
 
 
 def run(inputs: list[Dataset], new_site: Callable[[], Site]) -> None:
@@ -21,14 +34,19 @@ def run(inputs: list[Dataset], new_site: Callable[[], Site]) -> None:
 
 
 def measure(data: Dataset, site: Site) -> dict[str, str]:
-    site.run("migrate")
-    store(data, site.database())
+    store(data, site)
     server, ids = site.serve(), data.items.ids
     for start in range(0, len(ids), 10_000):
         server.post("/items", [_described(ids[n], n) for n in range(start, min(start + 10_000, len(ids)))])
     versions = [server.train(activate="always") for _ in range(2)]
+    server.post("/events", [{"user": n % 500, "item": ids[n * 7 % len(ids)], "type": "view"} for n in range(10_000)])
+    server.call("PUT", "/scenarios/home", {})
+    server.post("/experiments", {"name": "test", "scenario": "home", "arms": {"a": {}, "b": {"order": "trending"}}})
     calls = _calls(data, server, versions)
     seconds = {name: median_seconds(call, ROUNDS) for name, call in calls.items()}
+    seconds |= {f"console: {name}": _page_seconds(server, path.replace("ITEM", ids[0])) for name, path in PAGES.items()}
+    for command in ("stats",), ("models",), ("recommend", 0), ("similar", ids[0]):
+        seconds[f"`penchant {command[0]}`"] = timed(partial(site.run, *command, check=False))[0]
     for kind in "ratings", "recommendations":
         seconds[f"export of all {kind}"] = median_seconds(lambda _: _download(server, kind), 1)  # noqa: B023
     job = server.post("/train", {"effort": "thorough"})
@@ -74,6 +92,17 @@ def _calls(data: Dataset, server: Server, versions: list[int]) -> dict[str, Call
         "a visitor": lambda _: server.listed(ratings=[{"item": item(), "rating": data.scale.high} for _ in range(10)]),
         "a group of five": lambda _: server.listed(users=[user() for _ in range(5)]),
         "similar items": lambda _: get(f"/similar/{item()}"),
+        "trending": lambda _: server.top(user(), order="trending"),
+        "newest": lambda _: server.top(user(), order="newest"),
+        "`explore`": lambda _: server.top(user(), explore=0.3),
+        "`max_per`": lambda _: server.top(user(), max_per="genre:1"),
+        "a cart of five": lambda _: post("/similar", {"items": [item() for _ in range(5)], "user": user()}),
+        "a page of three rows": lambda _: post(
+            "/page", {"user": user(), "rows": [{}, {"because": True}, {"order": "newest"}]}
+        ),
+        "one event": lambda _: post("/events", {"user": user(), "item": item(), "type": "view"}),
+        "100 events of a type": lambda _: get("/events", type="view"),
+        "one user's export": lambda _: get("/export/user", user=user()),
         "onboarding": lambda _: get(f"/onboard/{user()}"),
         "one prediction": lambda _: get("/predict", user=user(), item=item()),
         "10,000 predictions": lambda _: post("/predict", pairs),
@@ -88,6 +117,10 @@ def _calls(data: Dataset, server: Server, versions: list[int]) -> dict[str, Call
         "a new item, then similar items": after_a_new_item(lambda: get(f"/similar/{item()}")),
         "a version switch, then a list": lambda n: (post(f"/models/{versions[n % 2]}/activate"), server.top(user())),
     }
+
+
+def _page_seconds(server: Server, path: str) -> float:
+    return median_seconds(lambda _: server.http.get(path).raise_for_status(), 5)
 
 
 def _download(server: Server, kind: str) -> int:

@@ -54,6 +54,7 @@ class Report(Frozen):
     metrics: Metrics | None = None
     leaderboard: list[Entry] = []
     recent: Recent | None = None
+    searched_in: int | None = Field(None, description="After a quick retrain: the version whose figures these are")
 
 
 class Decision(Frozen):

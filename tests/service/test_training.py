@@ -1,3 +1,9 @@
+from contextlib import closing
+
+import pytest
+
+from penchant.schemas.training import TrainRequest
+from penchant.store import jobs
 from tests.support import world
 from tests.support.server import wait_for
 
@@ -135,3 +141,27 @@ def test_hidden_items_and_scores_survive_a_swap_a_restart_and_a_rollback(site):
     assert server.get("/recommend/horror-fan-0", n=100) == before
     server.post(f"/models/{first}/activate")
     assert not {hidden, deleted} & set(server.top("horror-fan-0", n=100))
+
+
+def test_an_automatic_retrain_reuses_the_search_until_much_has_changed_or_something_is_deleted(trained, trained_site):
+    def retrain():
+        with closing(trained_site.database()) as db:
+            job = db.write(jobs.submit, TrainRequest(), automatic=True)
+        return trained.get(f"/models/{trained.finish({'id': job.id})['model_version']}")
+
+    first, fans = trained.get("/models/1"), [f"horror-fan-{number}" for number in range(0, 120, 3)]
+    before = trained.get("/predict", user=fans[0], item="drama-29")["rating"]
+    trained.post("/ratings", [{"user": user, "item": "sleeper", "rating": 5} for user in fans])
+    quick = [retrain() for _ in range(2)][-1]
+    assert (quick["active"], quick["searched_in"], quick["metrics"]) == (True, 1, first["metrics"])
+    assert trained.get("/predict", user=fans[0], item="drama-29")["rating"] == pytest.approx(before, abs=0.3)
+    assert "sleeper" in trained.top("horror-fan-150")
+    assert trained.get(f"/models/{trained.train()}")["searched_in"] is None
+
+    trained.post("/events", {"user": fans[0], "item": "sleeper", "type": "view"})
+    assert retrain()["searched_in"] is None  # a new type of action
+    trained.post("/ratings", [row | {"user": f"new {row['user']}"} for row in world.ratings(viewers=30)])
+    full = retrain()
+    assert (full["searched_in"], retrain()["searched_in"]) == (None, full["version"])
+    trained.call("DELETE", f"/users/{fans[1]}")
+    assert retrain()["searched_in"] is None

@@ -1,5 +1,6 @@
 """recommend, similar, page"""
 
+import gc
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Annotated, Any
@@ -147,6 +148,7 @@ def _answer(
     from penchant.serving.service import Service
     from penchant.store import events
 
+    gc.set_threshold(500_000)  # a large catalogue is many objects without cycles, which a collection would only walk
     db = database_with_versions()
     if unknown := {getattr(one, "by", None) or CONTENT for one in lists}.difference(
         [CONTENT], USUAL_TYPES, db.peek(events.types)

@@ -28,6 +28,9 @@ from penchant.store.database import GAP_SECONDS, Database
 PART_ROWS = {"ratings": 100_000, "events": 100_000, "items": 5000, "users": 10_000}
 SHARED_PART = 0.05  # the share of those rows while others are writing too: less delays them less, and slows the import
 SHARED_SECONDS = 2  # how long transactions stay that short after someone else's write
+# A commit rewrites much of a large index. So while nobody else has written, parts grow by their size for so many stored
+# rows, up to this many times it. Larger ones are quicker, take more memory, and keep the first other writer waiting.
+GROWTH_ROWS, MOST_GROWTH = 2_000_000, 5
 SAMPLE_ROWS = 5
 
 Write = Callable[[Connection, pl.DataFrame], Written]
@@ -142,15 +145,16 @@ def _store(
         return state.read_totals(conn), write(conn, part), state.read_totals(conn)
 
     done, left_at, shared_until = 0, None, time.monotonic() + 0.1  # long enough to notice steady writes
+    growth, most = 1, MOST_GROWTH
     for frame in checked:
         while frame.height:
             progress(done / checked.rows, "storing")
-            size = int(PART_ROWS[summary.kind] * (SHARED_PART if time.monotonic() < shared_until else 1))
+            size = int(PART_ROWS[summary.kind] * (SHARED_PART if time.monotonic() < shared_until else growth))
             part, frame = frame.head(size), frame.slice(size)
             found, written, left = db.write(write_part, part)
             if left_at not in (None, found):
-                shared_until = time.monotonic() + SHARED_SECONDS
-            done, left_at = done + part.height, left
+                shared_until, most = time.monotonic() + SHARED_SECONDS, 1
+            done, left_at, growth = done + part.height, left, min(most, 1 + getattr(left, summary.kind) // GROWTH_ROWS)
             for outcome, count in written:
                 setattr(summary, outcome, getattr(summary, outcome) + count)
             time.sleep(GAP_SECONDS)

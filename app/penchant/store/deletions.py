@@ -101,6 +101,10 @@ def covered(
     return set()
 
 
+def any_since(conn: Connection, time: int) -> bool:
+    return conn.scalar(select(deletions.c.deleted_at).where(deletions.c.deleted_at >= time).limit(1)) is not None
+
+
 def departed(conn: Connection, users: Sequence[str], times: Sequence[int]) -> list[bool]:
     """Whether each user has been deleted or merged since that time."""
     ((last,),) = _LAST(conn)

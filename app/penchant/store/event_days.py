@@ -2,8 +2,9 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 from sqlalchemy import BigInteger, ColumnElement, Connection, case, cast, func, literal, select, text
 
 from penchant.store.sql import Prepared
@@ -22,9 +23,10 @@ _ADD = Prepared(
 _COUNT = cast(func.sum(event_days.c.events), BigInteger)
 
 
-def add(conn: Connection, new: Iterable[tuple[int, int]]) -> None:
-    """Given each event's time and type key. It locks rows that other writers may want, so call it late."""
-    _change(conn, Counter((max(time, 0) // DAY, kind) for time, kind in new))
+def add(conn: Connection, times: Sequence[int], type_keys: Sequence[int]) -> None:
+    """It locks rows that other writers may want, so call it late."""
+    days = np.array(times, np.int64).clip(0) // DAY
+    _change(conn, Counter(zip(days.tolist(), type_keys, strict=True)))
 
 
 def subtract(conn: Connection, *which: ColumnElement[bool]) -> None:

@@ -131,13 +131,14 @@ def store(
         written.append(Written(created=created, updated=updated, unchanged=len(batch.users) - created - updated))
         current |= rows
     left_out = {(user_keys[user], item_keys[item]) for user, item in uncounted}
-    counted = _first_of_the_day(conn, (key for key in current if key[::2] not in left_out), set(known.values()))
+    oldest = feed.horizon(chain.from_iterable(batch.times for batch in batches))
+    news = (key for key in current if key[1] >= oldest and not (left_out and key[::2] in left_out))
+    counted = _first_of_the_day(conn, news, set(known.values()))
     created = _save(conn, current, stored)
     if clicks and (stored or any(any(batch.list_ids) for batch in batches)):
         scenario_days.count_clicks(
             conn, type_keys, *(_clicks(one, other) for one, other in ((current, stored), (stored, current)))
         )
-    event_days.add(conn, (key[1::2] for key in current if key not in stored))
     more = Totals(users=len(user_keys) - len(known), items=new_items, changes=created, events=created)
     feed.count(conn, more, counted)
     return written
@@ -189,11 +190,13 @@ def _save(conn: Connection, current: Mapping[Key, Details], stored: Mapping[Key,
     """Returns how many rows are new."""
     fresh = [key + details for key, details in current.items() if key not in stored]
     changed = [key + current[key] for key, old in stored.items() if current[key] != old]
+    owners, times, _, kinds, *_ = columns = list(zip(*fresh, strict=True)) or [()] * 4
     if fresh:
-        insert_columns(conn, events, list(zip(*fresh, strict=True)))
+        insert_columns(conn, events, columns)
     if changed:
         _UPDATE.for_each(conn, ({f"its_{c.name}": v for c, v in zip(events.c, row, strict=True)} for row in changed))
-    users.touch(conn, {row[0]: 0 for row in changed} | Counter(row[0] for row in fresh), "events")
+    users.touch(conn, {row[0]: 0 for row in changed} | Counter(owners), "events")
+    event_days.add(conn, times, kinds)
     return len(fresh)
 
 

@@ -5,7 +5,7 @@ numbered by the counter in a slot of `totals` instead, which the writer holds lo
 is one number for each slot.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,11 @@ def count(conn: Connection, more: Totals, actions: Sequence[tuple[int, int, floa
     _APPEND(conn, its_slot=slot, its_number=number, its_stored_at=now, its_newest=newest, its_actions=rows.tobytes())
     if number % (KEPT // 16) < len(rows):
         _PRUNE(conn, slot=slot, oldest=number - KEPT)
+
+
+def horizon(times: Iterable[int]) -> int:
+    """Of actions with these times, one before this cannot enter the feed."""
+    return min(max(times, default=0), clock.now()) - MEMORY
 
 
 def expire(conn: Connection) -> None:

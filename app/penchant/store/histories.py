@@ -62,15 +62,15 @@ _HISTORIES = select(
 _BY_ID = Prepared(_HISTORIES.where(among(users.c.id, "ids")).group_by(users.c.id, users.c.key))
 _LATE = Joined(case((ratings.c.stored_at > bindparam("since"), ratings.c.item_key)))
 _BY_KEY = _HISTORIES.add_columns(_LATE).where(among(users.c.key, "keys")).group_by(users.c.key).order_by(users.c.key)
-_of_user = events.c.user_key == select(users.c.key).where(users.c.id == bindparam("user")).scalar_subquery()
-_done = select(*events.c["type_key", "item_key", "occurred_at"]).where(_of_user)
+_DONE = events.c["type_key", "item_key", "occurred_at"]
+_owned = select(users.c.id, *map(Joined, _DONE)).join_from(users, events)
+_EVENTS = Prepared(_owned.where(among(users.c.id, "ids")).group_by(users.c.id))
+_user = select(users.c.key).where(users.c.id == bindparam("user")).scalar_subquery()
+_done = select(*_DONE).where(events.c.user_key == _user)
 _recent = _done.order_by(events.c.occurred_at.desc()).limit(bindparam("most")).subquery()
 _counted = union_all(select(_recent).where(_recent.c.type_key != 0), _done.where(IS_DISMISSAL)).subquery()
-_EVENTS = Prepared(
-    select(event_types.c.name, Joined(_counted.c.item_key), Joined(_counted.c.occurred_at))
-    .outerjoin_from(_counted, event_types, event_types.c.key == _counted.c.type_key)
-    .group_by(event_types.c.name)
-)
+_RECENT_EVENTS = Prepared(select(*map(Joined, _counted.c)))
+_TYPES = Prepared(select(event_types))
 _ALL_EVENTS = (
     select(events.c.user_key, *map(Joined, events.c["item_key", "type_key", "occurred_at"]))
     .where(among(events.c.user_key, "keys"), events.c.type_key != 0)
@@ -94,13 +94,19 @@ def heads(conn: Connection, ids: Collection[str]) -> tuple[State, int, dict[str,
 
 def read(conn: Connection, heads: Mapping[str, Head]) -> list[History]:
     found = _parsed(_BY_ID(conn, ids=heads))
-    return [_with_events(conn, history) if heads[history.user].events else history for history in found]
+    if not (active := [user for user, head in heads.items() if head.events]):
+        return found
+    busy = {user for user in active if heads[user].events > limits.RECENT_EVENTS}
+    rows = {user: columns for user, *columns in _EVENTS(conn, ids=set(active) - busy)}
+    rows |= {user: _RECENT_EVENTS(conn, user=user, most=limits.RECENT_EVENTS)[0] for user in busy}
+    names = {0: DISMISS, **dict(_TYPES(conn))}
+    return [one._replace(events=_by_type(names, *rows[one.user])) if one.user in rows else one for one in found]
 
 
-def _with_events(conn: Connection, history: History) -> History:
-    rows = _EVENTS(conn, user=history.user, most=limits.RECENT_EVENTS)
-    done = {name or DISMISS: Done(_numbers(keys).astype(np.int32), _numbers(times)) for name, keys, times in rows}
-    return history._replace(events=done)
+def _by_type(names: Mapping[int, str], *columns: str | None) -> dict[str, Done]:
+    types, keys, times = map(_numbers, columns)
+    own = ((names[kind], types == kind) for kind in sorted(set(types.tolist())))
+    return {name: Done(keys[rows].astype(np.int32), times[rows]) for name, rows in own}
 
 
 def active_users(conn: Connection) -> tuple[Longs, Longs]:

@@ -21,6 +21,7 @@ class Lease(NamedTuple):
     job: int
     token: int
     request: TrainRequest
+    automatic: bool
 
 
 class LeaseLost(Exception):
@@ -55,6 +56,10 @@ def submit_if_idle(conn: Connection) -> None:
 
 def made_automatically(conn: Connection, version: int) -> bool:
     return bool(conn.scalar(select(jobs.c.automatic).where(jobs.c.model_version == version)))
+
+
+def made_with_defaults(conn: Connection, version: int) -> bool:
+    return bool(conn.scalar(select(jobs.c.request).where(jobs.c.model_version == version)) == {})
 
 
 def get(conn: Connection, job: int) -> Job:
@@ -123,8 +128,8 @@ def claim(conn: Connection, seconds: float) -> Lease | None:
             started_at=Now(),
         )
     )
-    row = conn.execute(taken.returning(jobs.c.id, jobs.c.request)).first()
-    return Lease(row.id, token, TrainRequest(**row.request)) if row else None
+    row = conn.execute(taken.returning(jobs.c.id, jobs.c.request, jobs.c.automatic)).first()
+    return Lease(row.id, token, TrainRequest(**row.request), row.automatic) if row else None
 
 
 def renew(conn: Connection, lease: Lease, seconds: float, progress: float, stage: str) -> None:

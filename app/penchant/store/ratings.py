@@ -112,7 +112,8 @@ def store(conn: Connection, batches: Sequence[Batch], uncounted: deletions.Pairs
 
 def _first_ratings(merged: Merged, stored: Iterable[Key]) -> list[tuple[int, int, float]]:
     """For the feed: one for each user and item, in whatever context, so that one user cannot make a trend."""
-    first = {(user, item): (item, time, value) for user, item, _, value, time in zip(*merged.created, strict=True)}
+    rows, oldest = zip(*merged.created, strict=True), feed.horizon(merged.created[4])
+    first = {(user, item): (item, time, value) for user, item, _, value, time in rows if time >= oldest}
     for user, item, _ in stored:
         first.pop((user, item), None)
     return list(first.values())

@@ -196,7 +196,11 @@ def insert_columns(conn: Connection, table: Table, columns: Sequence[Sequence[An
 
 
 def _insert_into_sqlite(cursor: sqlite3.Cursor, table: str, names: str, columns: Sequence[Sequence[Any]]) -> None:
-    """Each statement opens every index and parent table anew, so many rows go through a plain table and one INSERT."""
+    """Each statement opens every index and parent table anew, so many rows go through a plain table and one INSERT.
+
+    They go in by item, so that each page of the index on items is written once.
+    """
+    order = "item_key" if "item_key" in names else "1"
     width, count = len(columns), len(columns[0])
     slots, staged = f"({', '.join('?' * width)})", f"temp.staged_{table}"
     whole = count - count % _ROWS_AT_ONCE if count >= _WORTH_STAGING else 0
@@ -207,7 +211,7 @@ def _insert_into_sqlite(cursor: sqlite3.Cursor, table: str, names: str, columns:
         groups = (flat[at : at + step] for at in range(0, width * whole, step))
         cursor.execute(f"CREATE TABLE IF NOT EXISTS {staged} ({names})")
         cursor.executemany(f"INSERT INTO {staged} VALUES {', '.join([slots] * _ROWS_AT_ONCE)}", groups)
-        cursor.execute(f"INSERT INTO {table} ({names}) SELECT * FROM {staged}")
+        cursor.execute(f"INSERT INTO {table} ({names}) SELECT * FROM {staged} ORDER BY {order}")
         cursor.execute(f"DELETE FROM {staged}")
     rest = zip(*(column[whole:] for column in columns), strict=True)
     cursor.executemany(f"INSERT INTO {table} ({names}) VALUES {slots}", rest)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Self
 
@@ -19,12 +20,14 @@ from penchant.store import jobs, state, versions
 from penchant.store.database import Database
 from penchant.store.jobs import Lease, LeaseLost
 from penchant.training import snapshot
+from penchant.training.reuse import reusable_search
 from penchant_models.config import TrainConfig
 from penchant_models.errors import ArtifactError, ModelError
 from penchant_models.parallel import Handles
 from penchant_models.recommender import Recommender
 from penchant_models.report import Decision
 from penchant_models.training import gate
+from penchant_models.training.refit import can_refit, refit
 from penchant_models.training.run import fit
 
 log = logging.getLogger(__name__)
@@ -115,12 +118,22 @@ def _train(settings: Settings, db: Database, artifacts: Artifacts, lease: Lease,
     config = TrainConfig(
         algorithm=request.algorithm, params=request.params, effort=request.effort or settings.train_effort
     )
+
+    def progress(done: float, stage: str) -> None:
+        heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage)
+
     with _executors(settings, heartbeat) as executors:
         heartbeat.report(0, "reading the data")
         data, origin, published, fresh = db.read(snapshot.take, settings.database_url, executors)
-        candidate = fit(data, config, lambda done, stage: heartbeat.report(READING_SHARE + FITTING_SHARE * done, stage))
-        heartbeat.report(READING_SHARE + FITTING_SHARE, "publishing")
-        live = heartbeat.patiently(lambda: usable(artifacts, published))
+        searched = db.read(reusable_search, published, origin) if lease.automatic and published else None
+        earlier = heartbeat.patiently(lambda: usable(artifacts, published)) if searched else None
+        if earlier and can_refit(data, earlier):
+            candidate = refit(data, earlier, progress)
+            candidate = replace(candidate, report=candidate.report.model_copy(update={"searched_in": searched}))
+        else:
+            candidate = fit(data, config, progress)
+        progress(1, "publishing")
+        live = earlier or heartbeat.patiently(lambda: usable(artifacts, published))
         stored = origin.ratings + origin.events
         same_data = published is not None and origin.changes - published.changes <= SAME_DATA * stored
         decision = gate.judge(candidate, live, data, fresh, same_data)

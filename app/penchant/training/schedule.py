@@ -6,11 +6,10 @@ import time
 from penchant.artifacts.folder import Artifacts
 from penchant.store import events, jobs, state, versions
 from penchant.store.database import Database
+from penchant.training.reuse import ENOUGH_CHANGE
 from penchant.training.run import usable
 
-# A retrain is due once this share of the data has changed, or this long after the last one if anything has.
-# Lower values keep the model fresher, and the worker busier.
-ENOUGH_CHANGE, ENOUGH_SECONDS = 0.05, 600
+ENOUGH_SECONDS = 600  # after which any change makes a retrain due: less keeps the model fresher, and the worker busier
 # Events come in a stream, and count in lists at once. Until they have doubled, retrains for them are this far apart.
 EVENT_SECONDS = 300
 QUIET_SECONDS = 1  # a retrain that is due waits for this long a pause in the writes, so as not to start in mid-import

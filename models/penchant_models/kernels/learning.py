@@ -27,13 +27,17 @@ class Chunks(NamedTuple):
 
 
 @kernel
-def adam(table: Floats, moments: Floats, gradients: Floats, rate: float, precision: float) -> None:
-    """One step of Adam (Kingma and Ba 2015), with a Gaussian prior of that precision. It clears the gradients.
+def adam(
+    table: Floats, moments: Floats, gradients: Floats, span: tuple[int, int], rate: float, precision: float
+) -> None:
+    """One step of Adam (Kingma and Ba 2015), for a span of rows, with a Gaussian prior of that precision.
+
+    It clears their gradients.
 
     `moments` holds two tables of the table's size, one below the other, and `gradients` one or more, which add up.
     """
     rows = len(table)
-    for row in range(rows):
+    for row in range(*span):
         for other in range(row + rows, len(gradients), rows):
             add(gradients, row, gradients, other, 1)
             clear(gradients, other)

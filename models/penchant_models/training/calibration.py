@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,12 @@ SEARCH: dict[str, list[Sequence[float]]] = {
 class Calibration(NamedTuple):
     settings: dict[str, Any]  # those that differ from the trainer's
     link: Link
+
+    @classmethod
+    def of(cls, model: RatingModel) -> Self:
+        """What was tuned for the model."""
+        tuned = {*TIME_SEARCH, *CONTEXT_SEARCH, *SEARCH, "lift", "stretch"}
+        return cls(model.settings.model_dump(include=tuned), model.link)
 
     def apply(self, model: RatingModel) -> RatingModel:
         return replace(_with_settings(model, self.settings), link=self.link)

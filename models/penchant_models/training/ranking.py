@@ -84,7 +84,7 @@ def train_ranker(
     budget = _budget(config.effort, types)
     replay = Replay.of(data, types, budget.questions, seed)
     if len(replay.questions) < FEWEST_EXAMPLES:
-        return TrainedRanker(_with_level(_fit_to_all(data, types, tick), None, data))
+        return TrainedRanker(_with_level(fit_to_all(data, types, tick), None, data))
     ranker = fit_ranker(data, replay.train, types, _part(tick, 0, 0.1))
     ranker = replace(ranker, types=(types := _with_worth(ranker, replay.questions)))
     sequences = None
@@ -95,7 +95,7 @@ def train_ranker(
         ranker = replace(ranker, sequences=sequences.model())
 
     def fit_to_everything(check: Tick) -> Ranker:
-        final = _fit_to_all(data, types, check)
+        final = fit_to_all(data, types, check)
         if sequences is None:
             return final
         rows, epochs = data.actions.take(users), budget.epochs * FINAL_SHARE
@@ -113,7 +113,7 @@ def train_ranker(
         )
 
 
-def _fit_to_all(data: PartitionedDataset, types: ActionTypes, tick: Tick) -> Ranker:
+def fit_to_all(data: PartitionedDataset, types: ActionTypes, tick: Tick) -> Ranker:
     ranker = fit_ranker(data, data.actions, types, tick)
     return replace(ranker, baskets=fit_baskets(data.actions, ranker.counts[:-1], types, lambda _: tick(1)))
 

@@ -1,8 +1,8 @@
 """Finds each algorithm's best settings and length of training on validation, then fits it to all the ratings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import JsonValue
@@ -81,6 +81,17 @@ def recipes(algorithm: Algorithm, config: TrainConfig) -> list[Recipe]:
     usual, *others = budget.regularizations if params.regularization is None else (params.regularization,)
     grid = [(rank, usual) for rank in ranks] + [(ranks[0], other) for other in others]
     return [_pmf_recipe(params, budget, algorithm == "cpmf", *choice) for choice in grid]
+
+
+def recipe_of(algorithm: str, found: Mapping[str, Any]) -> Recipe:
+    """From a leaderboard's `params`. The sampler averages as many sweeps as it ran in validation."""
+    if algorithm == "baseline":
+        return recipes("baseline", TrainConfig())[0]
+    if algorithm == "fm":
+        sampler = FmConfig(**{name: found[name] for name in FmConfig.model_fields})
+        return Recipe(partial(GibbsSampler, config=sampler), {}, "sweeps", sampler.burn_in + found["sweeps"] // 2)
+    config = PmfConfig(**{name: found[name] for name in PmfConfig.model_fields})
+    return Recipe(partial(PmfTrainer, config=config), {}, "epochs", found["epochs"])
 
 
 def best_of(

@@ -6,6 +6,8 @@ from penchant_models.data import Floats
 from penchant_models.kernels.learning import MEMORY, MOMENTUM, adam
 from penchant_models.kernels.simd import aligned
 
+HEAD, TURNS = 4096, 8  # a smaller head and more turns make a large table quicker, and learn its rare rows later
+
 
 class Parameter:
     """Its rows fill whole SIMD vectors. Each shard has a gradient of its own, and a step takes their sum."""
@@ -17,6 +19,19 @@ class Parameter:
         self.gradients: Floats = self._gradients.reshape(shards, rows, width)
 
     def step(self, rate: float, precision: float = 0.0) -> None:
+        """Rows past HEAD take turns, with the gradients that have added up meanwhile.
+
+        They are those of rare items, where Adam's step for one gradient falls with the root of how often there is one.
+        Hence the larger rate.
+        """
+        rounds, turn = divmod(self._steps, TURNS)
         self._steps += 1
-        unbiased = (1 - MEMORY**self._steps) ** 0.5 / (1 - MOMENTUM**self._steps)
-        adam(self.values, self._moments, self._gradients, rate * unbiased, precision)
+        head = min(HEAD, len(self.values))
+        self._move((0, head), self._steps, rate, precision)
+        if tail := len(self.values) - head:
+            span = head + tail * turn // TURNS, head + tail * (turn + 1) // TURNS
+            self._move(span, rounds + 1, rate * TURNS**0.5, precision * TURNS)
+
+    def _move(self, span: tuple[int, int], steps: int, rate: float, precision: float) -> None:
+        unbiased = (1 - MEMORY**steps) ** 0.5 / (1 - MOMENTUM**steps)
+        adam(self.values, self._moments, self._gradients, span, rate * unbiased, precision)
