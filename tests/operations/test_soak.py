@@ -13,6 +13,7 @@ import pytest
 from penchant_models import artifact
 from tests.operations.tools import children, entries, size
 from tests.support import world
+from tests.support.server import http_client
 
 pytestmark = pytest.mark.drill
 
@@ -69,10 +70,17 @@ def test_a_mixed_load_with_retrains_shows_no_error_and_flat_memory(trained_site)
     server.train()
     processes = [psutil.Process(server.process.popen.pid), *children(server, "--supervised")]
     samples, outcomes, end = [], Counter(), time.monotonic() + size(0, 600)
+
+    def send(numbers):
+        """With a client of its own: in a shared one, a thread may close a connection that another has just taken."""
+        with http_client(server.url, headers=server.http.headers) as http:
+            return Counter(map(partial(mixed, http), numbers))
+
     with ThreadPoolExecutor(4) as pool:
         while time.monotonic() < end or len(samples) < ROUNDS:
             job, first = server.post("/train", {"activate": "always"}), outcomes.total()
-            outcomes.update(pool.map(partial(mixed, server.http), range(first, first + REQUESTS)))
+            shares = (range(first + thread, first + REQUESTS, 4) for thread in range(4))
+            outcomes += sum(pool.map(send, shares), Counter())
             assert server.finish(job)["status"] == "succeeded"
             samples.append([process.memory_info().rss / 2**20 for process in processes])
     quarter = len(samples) // 4
